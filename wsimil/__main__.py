@@ -1,0 +1,3 @@
+from wsimil.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""From a run's held-out predictions to its figures."""

@@ -1,0 +1,1 @@
+"""Multiple-instance models, as ordinary torch modules."""

@@ -1,0 +1,1 @@
+"""From a slide file to tissue, a tile grid and pixels."""

@@ -1,0 +1,113 @@
+"""Squares of a level, put together from the TIFF's own JPEG tiles, each of which is decoded once."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import BinaryIO
+
+import cv2
+import numpy as np
+
+from wsimil.slides.slide import BACKGROUND, Slide
+from wsimil.slides.tiff import JpegPage
+
+# OpenSlide paints through cairo, which holds positions in 16.16 fixed point.
+_SUBPIXELS = 65536
+
+
+def level_positions(corners: np.ndarray, downsample: float) -> tuple[np.ndarray, np.ndarray]:
+    """Where level-0 corners fall on a level: whole pixels, and the subpixels that are left over."""
+    return np.divmod(np.rint(corners / downsample * _SUBPIXELS).astype(np.int64), _SUBPIXELS)
+
+
+@dataclass
+class _StoredTile:
+    uses_left: int
+    pixels: np.ndarray | None = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class DirectReader:
+    """Reads each of the squares at `corners` once, from any number of threads.
+
+    Knowing every square beforehand, it keeps a decoded tile until the last square that needs it, and no longer.
+    With a `reduction`, libjpeg decodes at a fraction of the size, which must divide the side and the corners.
+    """
+
+    def __init__(
+        self, slide: Slide, page: JpegPage, level: int, corners: np.ndarray, side: int, reduction: int = 1
+    ) -> None:
+        self.name = "direct" if reduction == 1 else f"direct-1/{reduction}"
+        self.side = side // reduction
+        self._slide, self._page, self._corners, self._reduction = slide, page, corners, reduction
+        self._tile_width, self._tile_height = (length // reduction for length in page.tile_size)
+        self._width, self._height = (-(-length // reduction) for length in page.size)
+        whole, fractions = level_positions(corners, slide.downsamples[level])
+        self._positions, self._fractions = (whole // reduction).tolist(), fractions.tolist()
+        self._uses = Counter(part[0] for square in range(len(corners)) for part in self._parts(square))
+        self._decoded: dict[tuple[int, int], _StoredTile] = {}
+
+    @property
+    def has_every_tile(self) -> bool:
+        """Scanners may leave tiles out, and only OpenSlide knows what each format shows in their place."""
+        return all(self._page.lengths.item(index) for index in self._uses)
+
+    def read(self, first: int, out: np.ndarray) -> None:
+        with self._slide.path.open("rb", buffering=0) as file:
+            for square, pixels in enumerate(out, first):
+                if any(self._fractions[square]):
+                    window = np.empty((self.side + 1, self.side + 1, 3), np.uint8)
+                    self._fill(file, square, window)
+                    pixels[:] = _shifted(window, *self._fractions[square])
+                else:
+                    self._fill(file, square, pixels)
+
+    def _parts(self, square: int) -> Iterator[tuple[tuple[int, int], tuple[slice, slice], tuple[slice, slice]]]:
+        """For each stored tile under a square: its row and column, the part used, and where that part goes."""
+        x, y = self._positions[square]
+        side = self.side + any(self._fractions[square])
+        columns = _spans(x, side, self._tile_width, self._width)
+        for row, source_rows, target_rows in _spans(y, side, self._tile_height, self._height):
+            for column, source_columns, target_columns in columns:
+                yield (row, column), (source_rows, source_columns), (target_rows, target_columns)
+
+    def _fill(self, file: BinaryIO, square: int, window: np.ndarray) -> None:
+        x, y = self._positions[square]
+        if min(x, y) < 0 or x + len(window) > self._width or y + len(window) > self._height:
+            window[:] = BACKGROUND
+        try:
+            for index, source, target in self._parts(square):
+                window[target] = self._take(file, index)[source]
+        except ValueError as error:
+            raise self._slide.damaged(self._corners[square].tolist(), error) from error
+
+    def _take(self, file: BinaryIO, index: tuple[int, int]) -> np.ndarray:
+        # setdefault is atomic, so two threads that want one tile meet at one lock.
+        tile = self._decoded.get(index) or self._decoded.setdefault(index, _StoredTile(self._uses[index]))
+        with tile.lock:
+            if tile.pixels is None:
+                tile.pixels = self._page.decode(file, *index, self._reduction)
+            tile.uses_left -= 1
+            if tile.uses_left == 0:
+                del self._decoded[index]
+            return tile.pixels
+
+
+def _spans(start: int, length: int, tile: int, limit: int) -> list[tuple[int, slice, slice]]:
+    """Cut an interval at the tile borders of one axis: each tile's number, its part, and the interval's part."""
+    spans = []
+    low, stop = max(start, 0), min(start + length, limit)
+    while low < stop:
+        number, inset = divmod(low, tile)
+        taken = min(tile - inset, stop - low)
+        spans.append((number, slice(inset, inset + taken), slice(low - start, low - start + taken)))
+        low += taken
+    return spans
+
+
+def _shifted(window: np.ndarray, right: int, down: int) -> np.ndarray:
+    """Interpolate as OpenSlide does when a downsample such as 2.0005 puts a corner between pixels."""
+    kernel = np.outer([_SUBPIXELS - down, down], [_SUBPIXELS - right, right]) / _SUBPIXELS**2
+    # cairo turns a value v of 0..1 into floor(256 v), where OpenCV would give round(255 v).
+    return cv2.filter2D(window, -1, (kernel * 256 / 255).astype(np.float32), anchor=(0, 0), delta=-0.49999)[:-1, :-1]

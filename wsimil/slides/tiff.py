@@ -1,0 +1,75 @@
+"""The JPEG tiles that a TIFF stores, found with tifffile and decoded without OpenSlide."""
+
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import simplejpeg
+import tifffile
+
+from wsimil.errors import WsimilError
+
+_START_OF_IMAGE = b"\xff\xd8"
+# A TIFF states its colour space outside the JPEG stream. An Adobe marker tells it to libjpeg; its last byte is the space.
+_ADOBE_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00"
+_ADOBE_SPACES = {tifffile.PHOTOMETRIC.RGB: b"\x00", tifffile.PHOTOMETRIC.YCBCR: b"\x01"}
+
+
+@dataclass(frozen=True)
+class JpegPage:
+    """One tiled, JPEG-compressed image of a TIFF. `offsets` and `lengths` have a row per row of tiles."""
+
+    size: tuple[int, int]
+    tile_size: tuple[int, int]
+    offsets: np.ndarray
+    lengths: np.ndarray
+    preamble: bytes
+
+    def decode(self, file: BinaryIO, row: int, column: int, reduction: int) -> np.ndarray:
+        """One stored tile as RGB, `reduction` (1, 2, 4 or 8) times smaller. Raises ValueError if it is damaged."""
+        file.seek(self.offsets.item(row, column) + len(_START_OF_IMAGE))
+        stream = self.preamble + file.read(max(self.lengths.item(row, column) - len(_START_OF_IMAGE), 0))
+        width, height = self.tile_size[0] // reduction, self.tile_size[1] // reduction
+        # With a buffer of the right size, a stream that declares a vast image is refused instead of allocated.
+        pixels = np.empty((height, width, 3), np.uint8)
+        decoded = simplejpeg.decode_jpeg(stream, min_width=width, min_height=height, buffer=pixels)
+        if decoded.shape != pixels.shape:
+            raise ValueError("its size is not the one that the file declares")
+        return pixels
+
+
+def read_jpeg_pages(path: Path) -> list[JpegPage]:
+    """The pages that can be decoded directly. Refuses a file whose pixels run past its end."""
+    if path.suffix.lower() not in (".svs", ".tif", ".tiff"):
+        return []
+    try:
+        with tifffile.TiffFile(path) as tiff:
+            pages = [page.aspage() for page in tiff.pages]
+            found = [_jpeg_page(page, tiff.filehandle.size, path) for page in pages]
+    except (tifffile.TiffFileError, ValueError, IndexError, struct.error):
+        return []  # OpenSlide has the last word on what is a slide
+    return [page for page in found if page]
+
+
+def _jpeg_page(page: tifffile.TiffPage, file_size: int, path: Path) -> JpegPage | None:
+    offsets, lengths = np.array(page.dataoffsets, np.int64), np.array(page.databytecounts, np.int64)
+    needed = int((offsets + lengths).max(initial=0))
+    if needed > file_size:
+        raise WsimilError(
+            f"{path} is truncated: it has {file_size:,} bytes of at least {needed:,}. Copy or download it again."
+        )
+    plain_colour = page.samplesperpixel == 3 and page.bitspersample == 8 and page.planarconfig == 1
+    space = _ADOBE_SPACES.get(page.photometric)  # type: ignore[call-overload]
+    if not (page.is_tiled and page.compression == tifffile.COMPRESSION.JPEG and plain_colour and space):
+        return None
+    shape = (-(-page.imagelength // page.tilelength), -(-page.imagewidth // page.tilewidth))
+    shared_tables = (page.jpegtables or b"")[2:-2]  # less their own start and end markers
+    return JpegPage(
+        (page.imagewidth, page.imagelength),
+        (page.tilewidth, page.tilelength),
+        offsets.reshape(shape),
+        lengths.reshape(shape),
+        _START_OF_IMAGE + _ADOBE_MARKER + space + shared_tables,
+    )

@@ -1,0 +1,1 @@
+"""The work folder and the layout of every file in it."""

@@ -1,0 +1,73 @@
+"""What every HDF5 file shares: a format version, safe writing, and records kept as attributes."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+import h5py
+import numpy as np
+
+from wsimil.errors import WsimilError
+from wsimil.store.atomic import replacing
+
+FORMAT_VERSION = 1
+_WSIMIL_VERSION = version("wsimil")
+
+T = TypeVar("T")
+
+
+class DamagedFileError(WsimilError):
+    """One of wsimil's own files cannot be read. The stage that wrote it does it again."""
+
+
+@contextmanager
+def create(path: Path, kind: str) -> Iterator[h5py.File]:
+    # No locks: network file systems may lack them, and a file never changes once it has its name.
+    with replacing(path) as temporary, h5py.File(temporary, "w", locking=False) as file:
+        file.attrs.update(format_version=FORMAT_VERSION, kind=kind, wsimil_version=_WSIMIL_VERSION)
+        yield file
+
+
+@contextmanager
+def read(path: Path, kind: str) -> Iterator[h5py.File]:
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            if file.attrs.get("kind") != kind:
+                raise WsimilError(f"{path} is not a wsimil {kind} file. Move it out of the work folder.")
+            if file.attrs["format_version"] > FORMAT_VERSION:
+                raise WsimilError(f"{path} was written by a newer wsimil. Upgrade wsimil to read it.")
+            yield file
+    except PermissionError:
+        raise
+    except (OSError, KeyError) as error:
+        raise DamagedFileError(f"{path} is missing or damaged. Run the command that wrote it again.") from error
+
+
+def if_readable(reader: Callable[[Path], T], path: Path) -> T | None:
+    """What `reader` finds, or None where the work has to be done (again)."""
+    try:
+        return reader(path)
+    except DamagedFileError:
+        return None
+
+
+def write_record(node: h5py.HLObject, record: Any) -> None:
+    """Store a dataclass as attributes: scalars as they are, dicts and lists as JSON."""
+    for name, value in dataclasses.asdict(record).items():
+        node.attrs[name] = json.dumps(value) if isinstance(value, dict | list) else value
+
+
+def read_record(node: h5py.HLObject, record_type: type[T]) -> T:
+    values = {}
+    for field in dataclasses.fields(record_type):  # type: ignore[arg-type]
+        value = node.attrs[field.name]
+        if isinstance(value, np.generic):
+            value = value.item()
+        elif field.type is not str:
+            value = json.loads(value)
+        values[field.name] = value
+    return record_type(**values)

@@ -1,0 +1,77 @@
+"""tiles/<slide_id>.h5: a slide's tile grid and tissue outline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wsimil.settings import Tiling
+from wsimil.store import hdf5
+from wsimil.store.fingerprint import fingerprint
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The attributes of `coords`. The first two have CLAM's names and meaning."""
+
+    patch_size: int  # pixels read at `patch_level`
+    patch_level: int
+    patch_size_level0: int
+    mpp: float  # the true scale of a tile of `tile_size` pixels
+    requested_mpp: float
+    tile_size: int
+    overlap: int
+    level0_mpp: float
+    level0_width: int
+    level0_height: int
+
+    @property
+    def tiling(self) -> Tiling:
+        return Tiling(self.tile_size, self.requested_mpp, self.overlap)
+
+
+@dataclass(frozen=True)
+class TilesOrigin:
+    """What made the file."""
+
+    slide_path: str
+    slide_path_from_work: str
+    slide_fingerprint: str
+    mpp_source: str
+    segmentation: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class TilesHeader:
+    geometry: Geometry
+    origin: TilesOrigin
+    count: int
+    fingerprint: str
+
+
+def write_tiles(
+    path: Path, coords: np.ndarray, geometry: Geometry, origin: TilesOrigin, tissue: Sequence[Sequence[np.ndarray]]
+) -> None:
+    """`tissue` lists each piece's rings in level-0 pixels: its outline, then its holes."""
+    rings = [ring for piece in tissue for ring in piece]
+    with hdf5.create(path, "tiles") as file:
+        hdf5.write_record(file, origin)
+        file.attrs["fingerprint"] = fingerprint(origin.slide_fingerprint, repr(geometry), coords)
+        hdf5.write_record(file.create_dataset("coords", data=coords, dtype=np.int64), geometry)
+        file["tissue/points"] = np.concatenate([np.empty((0, 2)), *rings]).astype(np.float32)
+        file["tissue/ring_offsets"] = np.cumsum([0, *map(len, rings)])
+        file["tissue/piece_offsets"] = np.cumsum([0, *map(len, tissue)])
+
+
+def read_tiles_header(path: Path) -> TilesHeader:
+    with hdf5.read(path, "tiles") as file:
+        coords = file["coords"]
+        geometry, origin = hdf5.read_record(coords, Geometry), hdf5.read_record(file, TilesOrigin)
+        return TilesHeader(geometry, origin, len(coords), file.attrs["fingerprint"])
+
+
+def read_coords(path: Path) -> np.ndarray:
+    with hdf5.read(path, "tiles") as file:
+        return file["coords"][:]

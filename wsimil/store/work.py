@@ -1,0 +1,94 @@
+"""Where each file lives in the work folder."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from wsimil.errors import WsimilError, listing, require
+from wsimil.names import folder_name, slide_id_of
+
+PathLike = str | os.PathLike[str]
+
+
+def slide_files(folder: Path) -> dict[str, Path]:
+    """A folder's HDF5 files by slide id."""
+    return {slide_id_of(path.name, (".h5",)): path for path in sorted(folder.glob("[!.]*.h5"))}
+
+
+@dataclass(frozen=True)
+class FoldFolder:
+    path: Path
+
+    @property
+    def model(self) -> Path:
+        return self.path / "model.h5"
+
+    @property
+    def predictions(self) -> Path:
+        return self.path / "predictions.h5"
+
+    @property
+    def evaluation(self) -> Path:
+        return self.path / "evaluation.h5"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def splits(self) -> Path:
+        return self.path / "splits.csv"
+
+    @property
+    def predictions(self) -> Path:
+        return self.path / "predictions.csv"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.json"
+
+    def fold(self, repeat: int, fold: int) -> FoldFolder:
+        return FoldFolder(self.path / f"repeat_{repeat}" / f"fold_{fold}")
+
+    def existing_folds(self) -> list[FoldFolder]:
+        return [FoldFolder(path) for path in sorted(self.path.glob("repeat_*/fold_*"))]
+
+
+class Work:
+    def __init__(self, root: PathLike) -> None:
+        self.root = Path(root)
+        require(not self.root.is_file(), f"{root} is a file. Give --work a folder.")
+        self.tiles = self.root / "tiles"
+
+    def preview(self, slide_id: str) -> Path:
+        return self.tiles / "previews" / f"{slide_id}.jpg"
+
+    def features(self, encoder: str) -> Path:
+        return self.root / "features" / folder_name(encoder)
+
+    def run(self, name: str) -> RunFolder:
+        return RunFolder(self.root / "runs" / folder_name(name))
+
+    def find_features(self, encoder: str | None) -> Path:
+        """The named encoder's features, or the only ones there are."""
+        found = [folder.name for folder in sorted(self.root.glob("features/*")) if any(folder.glob("[!.]*.h5"))]
+        require(bool(found), f"{self.root} holds no features. Run `wsimil extract` first, or pass --work.")
+        if encoder is None and len(found) > 1:
+            raise WsimilError(f"{self.root} holds features from {listing(found)}. Choose one with --encoder.")
+        if encoder is not None and folder_name(encoder) not in found:
+            raise WsimilError(
+                f"{self.root} holds no features from {encoder}, only from {listing(found)}. "
+                f"Run `wsimil extract --encoder {encoder}` first."
+            )
+        return self.features(encoder or found[0])
+
+    def find_runs(self, name: str | None) -> list[RunFolder]:
+        """The named run, or all of them."""
+        found = [splits.parent for splits in sorted(self.root.glob("runs/*/splits.csv"))]
+        require(bool(found), f"{self.root} holds no trained run. Run `wsimil train` first, or pass --work.")
+        if name is None:
+            return [RunFolder(path) for path in found]
+        names = listing(path.name for path in found)
+        require(self.run(name).path in found, f"{self.root} has no run named {name}. Give --run one of: {names}.")
+        return [self.run(name)]

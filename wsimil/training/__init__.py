@@ -1,0 +1,1 @@
+"""The fit loop and the runs built from it."""
