@@ -8,7 +8,10 @@ from wsimil.errors import WsimilError
 from wsimil.slides.direct import DirectReader, level_positions
 from wsimil.slides.slide import Slide
 from wsimil.slides.tiff import JpegPage
+from wsimil.store.tiles import Geometry
 
+# A 40x scan is oversampled, so decoding it at half size loses little. A 20x scan has detail in every pixel.
+_HALF_SIZE_BELOW_MPP = 0.3
 _PROBE_SIDE = 64
 # Between pixels, OpenSlide blends each stored tile by itself, and so rounds otherwise along their seams.
 _PROBE_TOLERANCE = 3
@@ -34,6 +37,16 @@ class OpenSlideReader:
     def read(self, first: int, out: np.ndarray) -> None:
         for square, pixels in enumerate(out, first):
             pixels[:] = self._slide.read(tuple(self._corners[square].tolist()), self._level, self.side)
+
+
+def tile_reader(slide: Slide, geometry: Geometry, coords: np.ndarray, input_side: int, reference: bool) -> SquareReader:
+    """The reader for a slide's tiles, which are on their way to an encoder that takes `input_side` pixels."""
+    level, side = geometry.patch_level, geometry.patch_size
+    if reference:
+        return OpenSlideReader(slide, level, coords, side)
+    # Only where a resize follows, whose filter hides how libjpeg's differs from PIL's.
+    half_size = geometry.level0_mpp * slide.downsamples[level] < _HALF_SIZE_BELOW_MPP and side > 2 * input_side
+    return fastest_reader(slide, level, coords, side, max_reduction=2 if half_size else 1)
 
 
 def fastest_reader(slide: Slide, level: int, corners: np.ndarray, side: int, max_reduction: int = 1) -> SquareReader:

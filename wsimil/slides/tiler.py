@@ -48,7 +48,7 @@ class Tiler:
 
         preview = self.work.preview(slide_id)
         write_bytes(preview, preview_jpeg(overview, tissue, coords, side))
-        from_work = os.path.relpath(path, self.work.root)
+        from_work = os.path.relpath(path.parent.resolve() / path.name, self.work.root.resolve())
         origin = TilesOrigin(str(path.absolute()), from_work, fingerprint, mpp_source, asdict(self.segmentation))
         write_tiles(self.work.tiles / f"{slide_id}.h5", coords, geometry, origin, tissue.pieces)
         if len(coords) == 0:

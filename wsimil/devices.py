@@ -1,0 +1,19 @@
+"""Choosing the torch device."""
+
+import re
+
+import torch
+
+from wsimil.errors import require
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    require(bool(re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", name)), f"--device takes auto, cpu, cuda or cuda:N, not {name}.")
+    device = torch.device(name)
+    if device.type == "cpu":
+        return device
+    index, count = device.index or 0, torch.cuda.device_count()
+    require(index < count, f"--device {name} is not there: torch sees {count} GPUs. Pass --device cpu or auto.")
+    return torch.device("cuda", index)

@@ -1,0 +1,96 @@
+"""Running an encoder on batches of tiles, from many threads at once."""
+
+import logging
+import threading
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from wsimil.errors import WsimilError, require, require_choice
+from wsimil.features.loading import Encoder, load_encoder
+from wsimil.features.optimise import optimised
+from wsimil.features.preprocess import Preprocessor
+
+log = logging.getLogger(__name__)
+
+PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+# On a CPU a batch's activations should stay in cache; a GPU needs enough work to hide its launches.
+_BATCH_SIZES = {"cpu": 4, "cuda": 128}
+
+
+def choose_precision(name: str, device: torch.device) -> str:
+    require_choice("--precision", name, ("auto", *PRECISIONS))
+    if device.type == "cuda":
+        return "fp16" if name == "auto" else name
+    require(name != "fp16", "--precision fp16 is for GPUs. On a CPU choose auto, bf16 or fp32.")
+    # Emulated bf16 is slower than fp32.
+    has_bf16 = torch.cpu._is_avx512_bf16_supported()
+    return ("bf16" if has_bf16 else "fp32") if name == "auto" else name
+
+
+def choose_batch_size(given: int | str, device: torch.device) -> int:
+    if given == "auto":
+        return _BATCH_SIZES[device.type]
+    require(str(given).isdecimal() and int(given) >= 1, f"--batch-size takes auto or a number from 1, not {given}.")
+    return int(given)
+
+
+class Engine:
+    """On a CPU each thread encodes its own batch on its own core, which beats sharing every layer among cores.
+    On CUDA the threads take turns to queue work, and read their next batch while the GPU is busy.
+    """
+
+    def __init__(self, encoder: Encoder, device: torch.device, precision: str, batch_size: int, dtype: str) -> None:
+        self.encoder, self.device, self.precision = encoder, device, precision
+        self.batch_size, self.dtype = batch_size, dtype
+        self._preprocess = Preprocessor(encoder.preprocessing, device)
+        self._model = optimised(encoder.model, device, PRECISIONS[precision], batch_size)
+        self._fp32_model: nn.Module | None = None
+        self._gpu_turn, self._fp32_loading = threading.Lock(), threading.Lock()
+        self._copy_stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+        sample = self._run(self._model, precision, self.empty_batch(1, encoder.preprocessing.side).zero_())
+        require(sample.ndim == 2, f"{encoder.spec.name} gives no single vector for a tile. Choose another --encoder.")
+        self.width = sample.shape[1]
+
+    def empty_batch(self, count: int, side: int) -> Tensor:
+        return torch.empty((count, side, side, 3), dtype=torch.uint8, pin_memory=self.device.type == "cuda")
+
+    def encode(self, tiles: Tensor) -> np.ndarray:
+        """Finite features, (n, width) in the storage dtype, for uint8 tiles (n, side, side, 3)."""
+        features = self._run(self._model, self.precision, tiles)
+        if not np.isfinite(features).all() and self.precision != "fp32":
+            features = self._run(self._in_fp32(), "fp32", tiles)
+        if not np.isfinite(features).all():
+            fix = "Store them with --dtype float32." if self.dtype == "float16" else "Check --weights."
+            raise WsimilError(f"{self.encoder.spec.name} gives features that are NaN or infinite, even in fp32. {fix}")
+        return features
+
+    def _in_fp32(self) -> nn.Module:
+        with self._fp32_loading:
+            if self._fp32_model is None:
+                log.warning("Some features overflowed in %s. Those batches are redone in fp32.", self.precision)
+                model = load_encoder(self.encoder.spec, self.encoder.weights).model
+                self._fp32_model = optimised(model, self.device, torch.float32, self.batch_size)
+            return self._fp32_model
+
+    @torch.inference_mode()
+    def _run(self, model: nn.Module, precision: str, tiles: Tensor) -> np.ndarray:
+        if self._copy_stream is None:
+            return self._forward(model, precision, tiles).numpy()
+        with torch.cuda.device(self.device):
+            with self._gpu_turn:
+                with torch.cuda.stream(self._copy_stream):
+                    on_device = tiles.to(self.device, non_blocking=True)
+                torch.cuda.current_stream().wait_stream(self._copy_stream)
+                on_device.record_stream(torch.cuda.current_stream())
+                features = self._forward(model, precision, on_device).to("cpu", non_blocking=True)
+                arrived = torch.cuda.Event(blocking=True)  # sleeps, where the default would spin on a reader's core
+                arrived.record()
+            arrived.synchronize()
+        return features.numpy()
+
+    def _forward(self, model: nn.Module, precision: str, tiles: Tensor) -> Tensor:
+        inputs = self._preprocess(tiles)
+        with torch.autocast(self.device.type, PRECISIONS[precision], enabled=precision != "fp32"):
+            return model(inputs).to(getattr(torch, self.dtype))

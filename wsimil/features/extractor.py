@@ -1,0 +1,60 @@
+"""Extracting one slide: its batches go through a pool that all slides share, and are written in order."""
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from wsimil.features.engine import Engine
+from wsimil.progress import Advance
+from wsimil.slides.reader import SquareReader, tile_reader
+from wsimil.slides.slide import Slide
+from wsimil.store.features import FeaturesOrigin, write_features
+from wsimil.store.tiles import TilesHeader
+
+
+@dataclass(frozen=True)
+class Extractor:
+    engine: Engine
+    pool: Executor
+    workers: int
+    reference_pixels: bool
+
+    def extract(self, path: Path, tiles: TilesHeader, coords: np.ndarray, target: Path, advance: Advance) -> int:
+        engine, geometry = self.engine, tiles.geometry
+        with Slide(path) as slide:
+            reader = tile_reader(slide, geometry, coords, engine.encoder.preprocessing.side, self.reference_pixels)
+            origin = FeaturesOrigin(
+                encoder=engine.encoder.spec.name,
+                weights_hash=engine.encoder.weights_hash,
+                slide_fingerprint=tiles.origin.slide_fingerprint,
+                tiles_fingerprint=tiles.fingerprint,
+                reader=reader.name,
+                precision=engine.precision,
+                device=str(engine.device),
+                batch_size=engine.batch_size,
+                workers=self.workers,
+            )
+            batches = self._batches(reader, len(coords), advance)
+            write_features(target, batches, engine.width, engine.dtype, coords, geometry, origin)
+        return len(coords)
+
+    def _batches(self, reader: SquareReader, count: int, advance: Advance) -> Iterator[np.ndarray]:
+        """Each batch's features in order, with enough batches under way to keep every worker busy."""
+        firsts = deque(range(0, count, self.engine.batch_size))
+        under_way: deque[Future[np.ndarray]] = deque()
+        while firsts or under_way:
+            while firsts and len(under_way) < 2 * self.workers:
+                first = firsts.popleft()
+                under_way.append(self.pool.submit(self._encode, reader, first, min(self.engine.batch_size, count - first)))
+            features = under_way.popleft().result()
+            advance(len(features))
+            yield features
+
+    def _encode(self, reader: SquareReader, first: int, count: int) -> np.ndarray:
+        tiles = self.engine.empty_batch(count, reader.side)
+        reader.read(first, tiles.numpy())
+        return self.engine.encode(tiles)

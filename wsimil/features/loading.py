@@ -1,0 +1,109 @@
+"""Building an encoder and loading its weights. Every weight must fit; nothing is ever left random."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import timm
+import torch
+from timm.models import load_state_dict, load_state_dict_from_hf
+from torch import Tensor, nn
+
+from wsimil.errors import WsimilError, listing, require
+from wsimil.features.encoders import ENCODERS, EncoderSpec, Preprocessing
+from wsimil.store.fingerprint import Fingerprint
+
+
+@dataclass(frozen=True)
+class Encoder:
+    spec: EncoderSpec
+    weights: Path | None
+    model: nn.Module
+    preprocessing: Preprocessing
+    weights_hash: str  # of the tensors, so that one model in two file formats is one model
+
+
+def load_encoder(spec: EncoderSpec, weights: Path | None) -> Encoder:
+    model = _architecture(spec)
+    config = model.pretrained_cfg
+    assert isinstance(config, dict)
+    hub = spec.hub or config.get("hf_hub_id")
+    state = _from_file(weights) if weights else _from_hub(spec, hub)
+
+    classifier = config.get("classifier") or ()
+    unused_layers = (*spec.left_out, *([classifier] if isinstance(classifier, str) else classifier))
+    state = {key: value for key, value in state.items() if not key.startswith(tuple(f"{n}." for n in unused_layers))}
+    _require_fit(model, state, spec, weights or hub)
+    model.load_state_dict(state, assign=True)
+    model.float().eval().requires_grad_(False)
+
+    digest = Fingerprint()
+    for key, value in sorted(model.state_dict().items()):
+        if value.is_floating_point():
+            digest.add(key, value.numpy())
+    interpolation = "bilinear" if config.get("interpolation") == "bilinear" else "bicubic"
+    preprocessing = spec.preprocessing or Preprocessing(
+        config["input_size"][-1], interpolation, config["mean"], config["std"]
+    )
+    return Encoder(spec, weights, model, preprocessing, str(digest))
+
+
+def _architecture(spec: EncoderSpec) -> nn.Module:
+    # On the meta device a ViT-L skips seconds of random initialisation. That is safe only for the table's
+    # architectures: others compute buffers in their constructors that no weights file restores.
+    try:
+        with torch.device("meta" if spec.name in ENCODERS else "cpu"):
+            model = timm.create_model(spec.architecture, num_classes=0, **spec.arguments)
+    except (RuntimeError, OSError, ValueError, AssertionError) as error:
+        raise WsimilError(
+            f"timm cannot build {spec.architecture} ({_first_line(error)}). Check the name against timm.list_models()."
+        ) from error
+    for layer in spec.left_out:
+        setattr(model, layer, nn.Identity())
+    return model
+
+
+def _from_file(path: Path) -> dict[str, Tensor]:
+    require(path.is_file(), f"{path} does not exist, or is not a file. Give --weights a .safetensors, .bin or .pt file.")
+    try:
+        return load_state_dict(str(path), weights_only=True)
+    except Exception as error:  # each format's parser has its own errors, and all mean the same to the user
+        raise WsimilError(
+            f"{path} is not a file of plain weights: it is damaged, incomplete, or holds pickled code. "
+            "Download it again, or save the model's state_dict."
+        ) from error
+
+
+def _from_hub(spec: EncoderSpec, hub: str | None) -> dict[str, Tensor]:
+    if not hub:
+        raise WsimilError(f"timm has no pretrained weights for {spec.architecture}. Pass --weights FILE.")
+    page = f"https://huggingface.co/{hub.split('@')[0]}"
+    try:
+        return load_state_dict_from_hf(hub, weights_only=True)
+    except Exception as error:  # the hub passes on the errors of its HTTP client, which changes between versions
+        if spec.gated:
+            raise WsimilError(
+                f"The weights of {spec.name} are gated and could not be downloaded. Request access at {page}, then "
+                "run `hf auth login` on a machine that is online; or download them there and pass --weights FILE."
+            ) from error
+        raise WsimilError(
+            f"The weights of {spec.name} could not be downloaded ({_first_line(error)}). "
+            f"Check the connection and your access, or download them from {page} and pass --weights FILE."
+        ) from error
+
+
+def _require_fit(model: nn.Module, state: dict[str, Tensor], spec: EncoderSpec, source: object) -> None:
+    wanted = model.state_dict()
+    problems = {
+        # Older files lack batch norm's step counter, which plays no part in the output.
+        "lacks": [key for key in wanted if key not in state and not key.endswith("num_batches_tracked")],
+        "has the unknown": [key for key in state if key not in wanted],
+        "has another shape for": [
+            key for key in wanted if key in state and getattr(state[key], "shape", None) != wanted[key].shape
+        ],
+    }
+    found = "; it ".join(f"{problem} {listing(keys, 2)}" for problem, keys in problems.items() if keys)
+    require(not found, f"{source} does not hold {spec.name}'s weights: it {found}. Check --encoder and --weights.")
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
