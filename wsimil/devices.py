@@ -10,7 +10,9 @@ from wsimil.errors import require
 def choose_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
-    require(bool(re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", name)), f"--device takes auto, cpu, cuda or cuda:N, not {name}.")
+    require(
+        bool(re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", name)), f"--device takes auto, cpu, cuda or cuda:N, not {name}."
+    )
     device = torch.device(name)
     if device.type == "cpu":
         return device

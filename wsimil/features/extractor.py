@@ -49,7 +49,9 @@ class Extractor:
         while firsts or under_way:
             while firsts and len(under_way) < 2 * self.workers:
                 first = firsts.popleft()
-                under_way.append(self.pool.submit(self._encode, reader, first, min(self.engine.batch_size, count - first)))
+                under_way.append(
+                    self.pool.submit(self._encode, reader, first, min(self.engine.batch_size, count - first))
+                )
             features = under_way.popleft().result()
             advance(len(features))
             yield features

@@ -21,9 +21,20 @@ class FusedConv(nn.Module):
             self._packed = ops._reorder_convolution_weight(conv.weight, *layout, [self.batch_size, *x.shape[1:]])
         x = x.to(conv.weight.dtype)
         if residual is None:
-            return ops._convolution_pointwise(x, self._packed, conv.bias, *layout, "relu" if self.relu else "none", [], "")
+            return ops._convolution_pointwise(
+                x, self._packed, conv.bias, *layout, "relu" if self.relu else "none", [], ""
+            )
         return ops._convolution_pointwise.binary(
-            x, residual.to(x.dtype), self._packed, conv.bias, *layout, "add", 1.0, "relu" if self.relu else None, [], None
+            x,
+            residual.to(x.dtype),
+            self._packed,
+            conv.bias,
+            *layout,
+            "add",
+            1.0,
+            "relu" if self.relu else None,
+            [],
+            None,
         )
 
 

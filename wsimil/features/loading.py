@@ -63,7 +63,9 @@ def _architecture(spec: EncoderSpec) -> nn.Module:
 
 
 def _from_file(path: Path) -> dict[str, Tensor]:
-    require(path.is_file(), f"{path} does not exist, or is not a file. Give --weights a .safetensors, .bin or .pt file.")
+    require(
+        path.is_file(), f"{path} does not exist, or is not a file. Give --weights a .safetensors, .bin or .pt file."
+    )
     try:
         return load_state_dict(str(path), weights_only=True)
     except Exception as error:  # each format's parser has its own errors, and all mean the same to the user

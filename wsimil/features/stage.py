@@ -58,7 +58,9 @@ def extract(
     moved = None if slides is None else find_slides([Path(slides)])
 
     loaded = load_encoder(spec, None if weights is None else Path(weights))
-    wanted = {"encoder": spec.name, "weights_hash": loaded.weights_hash} | ({} if reader == "auto" else {"reader": reader})
+    wanted = {"encoder": spec.name, "weights_hash": loaded.weights_hash} | (
+        {} if reader == "auto" else {"reader": reader}
+    )
     target = folder.features(spec.name)
     finished = set() if overwrite else _finished(target, tiles, wanted)
     engine = Engine(loaded, torch_device, precision, batch_size, dtype)
@@ -99,7 +101,7 @@ def _finished(target: Path, tiles: dict[str, TilesHeader | None], wanted: dict[s
         if header := if_readable(read_features_header, path):
             if changes := differences(vars(header.origin), wanted):
                 raise WsimilError(
-                    f"{path} was made with {changes}. Pass --overwrite to redo these features, or choose another --work."
+                    f"{path} was made with {changes}. Pass --overwrite to redo the features, or choose another --work."
                 )
             source = tiles.get(slide_id)
             if source and source.fingerprint == header.origin.tiles_fingerprint:

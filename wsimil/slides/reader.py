@@ -50,7 +50,7 @@ def tile_reader(slide: Slide, geometry: Geometry, coords: np.ndarray, input_side
 
 
 def fastest_reader(slide: Slide, level: int, corners: np.ndarray, side: int, max_reduction: int = 1) -> SquareReader:
-    """The direct reader where it is sure of the file, else OpenSlide. Squares may come `max_reduction` times smaller."""
+    """The direct reader where it is sure of the file, else OpenSlide. It may shrink squares by `max_reduction`."""
     page = slide.jpeg_page(level)
     if page and len(corners) and _agrees_with_openslide(slide, page, level, corners[len(corners) // 2]):
         whole, fractions = level_positions(corners, slide.downsamples[level])

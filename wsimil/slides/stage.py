@@ -48,7 +48,9 @@ def tile(
     tiler = Tiler(folder, tiling, segmentation, parse_given_mpp(slide_mpp, paths), tolerance, allow_upsampling)
 
     headers = {slide_id: if_readable(read_tiles_header, path) for slide_id, path in slide_files(folder.tiles).items()}
-    kept = {slide_id: header for slide_id, header in headers.items() if header and not (overwrite and slide_id in paths)}
+    kept = {
+        slide_id: header for slide_id, header in headers.items() if header and not (overwrite and slide_id in paths)
+    }
     _require_one_tiling(folder, tiling, kept)
 
     def job(slide_id: str, path: Path) -> SlideJob:

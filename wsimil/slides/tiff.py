@@ -12,7 +12,7 @@ import tifffile
 from wsimil.errors import WsimilError
 
 _START_OF_IMAGE = b"\xff\xd8"
-# A TIFF states its colour space outside the JPEG stream. An Adobe marker tells it to libjpeg; its last byte is the space.
+# A TIFF states its colour space outside the JPEG stream. An Adobe marker, whose last byte is the space, tells libjpeg.
 _ADOBE_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00"
 _ADOBE_SPACES = {tifffile.PHOTOMETRIC.RGB: b"\x00", tifffile.PHOTOMETRIC.YCBCR: b"\x01"}
 

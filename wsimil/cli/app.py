@@ -1,0 +1,50 @@
+"""The `wsimil` command."""
+
+import logging
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from wsimil.cli import demo, evaluate, extract, tile, train
+from wsimil.cli.options import Debug
+from wsimil.cli.output import start_logging
+from wsimil.errors import WsimilError
+
+log = logging.getLogger(__name__)
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (tile.tile, extract.extract, train.train, evaluate.evaluate, demo.demo):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"wsimil {version('wsimil')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+    debug: Debug = False,
+) -> None:
+    """From whole slides to a multiple-instance model, and whether its heatmaps tell the truth.
+
+    In a folder with slides/ and labels.csv, run tile, extract, train and evaluate, in that order.
+    """
+
+
+def main() -> None:
+    start_logging()
+    try:
+        app(prog_name="wsimil")
+    except (WsimilError, OSError) as error:
+        log.error("%s", error, exc_info=log.isEnabledFor(logging.DEBUG))
+        sys.exit(2)
+    except Exception as error:
+        if log.isEnabledFor(logging.DEBUG):
+            raise
+        log.error("Unexpected %s: %s. Run again with --debug for the traceback.", type(error).__name__, error)
+        sys.exit(2)

@@ -1,0 +1,63 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import wsimil
+from wsimil.cli.options import WORK, Debug, Overwrite, Work, Workers
+from wsimil.cli.output import finish_stage
+from wsimil.settings import DEFAULT_MPP_TOLERANCE, DEFAULT_SLIDES, PRESETS, Segmentation, Tiling
+
+
+def tile(
+    slides: Annotated[
+        list[Path] | None, Argument(help="Slide files, or folders to search.", show_default=DEFAULT_SLIDES)
+    ] = None,
+    work: Work = WORK,
+    size: Annotated[int, Option(help="A tile's side in pixels.")] = Tiling.size,
+    magnification: Annotated[float | None, Option(help="20 means 0.5 um/px.", show_default="20")] = None,
+    mpp: Annotated[float | None, Option(help="The tiles' um/px, in place of --magnification.")] = None,
+    overlap: Annotated[int, Option(help="Pixels that neighbouring tiles share.")] = Tiling.overlap,
+    slide_mpp: Annotated[
+        str | None, Option(help="um/px for slides that state none, or a table of slide_id and mpp that overrides.")
+    ] = None,
+    mpp_tolerance: Annotated[
+        float | None,
+        Option(
+            help="How far the scale may be off before tiles are resampled.", show_default=str(DEFAULT_MPP_TOLERANCE)
+        ),
+    ] = None,
+    allow_upsampling: Annotated[bool, Option("--allow-upsampling", help="Tile slides that are too coarse.")] = False,
+    preset: Annotated[str | None, Option(help=f"Segmentation settings: {', '.join(PRESETS)}.")] = None,
+    saturation: Annotated[
+        int | None, Option(help="Tissue is above this saturation (0-255).", show_default=str(Segmentation.saturation))
+    ] = None,
+    min_area: Annotated[
+        float | None, Option(help="The smallest piece of tissue, in mm².", show_default=str(Segmentation.min_area_mm2))
+    ] = None,
+    min_tissue: Annotated[
+        float | None, Option(help="The share of a tile that must be tissue.", show_default=str(Segmentation.min_tissue))
+    ] = None,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+    debug: Debug = False,
+) -> None:
+    """Find the tissue on each slide and lay a grid of tiles over it."""
+    report = wsimil.tile(
+        slides or DEFAULT_SLIDES,
+        work=work,
+        size=size,
+        magnification=magnification,
+        mpp=mpp,
+        overlap=overlap,
+        slide_mpp=slide_mpp,
+        mpp_tolerance=mpp_tolerance,
+        allow_upsampling=allow_upsampling,
+        preset=preset,
+        saturation=saturation,
+        min_area=min_area,
+        min_tissue=min_tissue,
+        workers=workers,
+        overwrite=overwrite,
+    )
+    finish_stage("Tiled", report)

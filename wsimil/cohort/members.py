@@ -1,0 +1,58 @@
+"""The cohort: the slides that have both a label and features."""
+
+import logging
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from wsimil.cohort.labels import LabelTable
+from wsimil.cohort.patients import find_patients
+from wsimil.errors import counted, listing, require
+from wsimil.names import folded
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Member:
+    slide_id: str
+    case_id: str
+    label: int
+
+
+@dataclass(frozen=True)
+class Cohort:
+    members: list[Member]  # in order of id, so that the table's row order decides nothing
+    classes: list[str]
+
+
+def build_cohort(table: LabelTable, tile_counts: Mapping[str, int], case_pattern: str | None) -> Cohort:
+    labelled = {slide_id: row.label for slide_id, row in sorted(table.rows.items()) if row.label}
+    require(
+        not labelled.keys().isdisjoint(tile_counts),
+        f"No labelled slide of {table.path} has features. The table has {listing(labelled, 3) or 'no labels'}; "
+        f"the features are of {listing(tile_counts, 3)}. Make the ids match the slides' file names.",
+    )
+    report_left_out("no features", [slide_id for slide_id in labelled if slide_id not in tile_counts])
+    report_left_out("no label", [slide_id for slide_id in tile_counts if slide_id not in labelled])
+    report_left_out("no tiles", [slide_id for slide_id in labelled if tile_counts.get(slide_id) == 0])
+    labels = {slide_id: label for slide_id, label in labelled.items() if tile_counts.get(slide_id)}
+
+    names: dict[str, str] = {}  # each class goes by its commonest spelling
+    for spelling, _ in Counter(labels.values()).most_common():
+        key = folded(spelling)
+        names.setdefault(key, key if key.lstrip("-").isdigit() else spelling)
+    keys = sorted(names)
+    require(
+        len(keys) >= 2,
+        f"Training needs two classes, and the column {table.target} of {table.path} has "
+        f"{listing(names.values()) or 'none'} among the slides with tiles. Check --target.",
+    )
+    cases = find_patients(table, list(labels), case_pattern)
+    members = [Member(slide_id, cases[slide_id], keys.index(folded(label))) for slide_id, label in labels.items()]
+    return Cohort(members, [names[key] for key in keys])
+
+
+def report_left_out(reason: str, slide_ids: Collection[str]) -> None:
+    if slide_ids:
+        log.warning("Left out, with %s: %s (%s).", reason, counted(len(slide_ids), "slide"), listing(slide_ids))

@@ -1,0 +1,46 @@
+"""Parts that models share."""
+
+import torch
+from torch import Tensor, nn
+
+
+class QuarterDropout(nn.Module):
+    """Dropout(0.25) from one random byte per number. On a CPU, torch's own spends most of its time drawing."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or x.is_cuda:
+            return nn.functional.dropout(x, 0.25, self.training)
+        words = torch.empty((x.numel() + 7) // 8, dtype=torch.int64, device=x.device).random_(-(2**63), None)
+        keep = words.view(torch.uint8)[: x.numel()].view(x.shape).ge_(64)
+        return x * keep.to(x.dtype).div_(0.75)
+
+
+def linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
+    """Xavier-normal weights and a zero bias."""
+    layer = nn.Linear(inputs, outputs, bias)
+    nn.init.xavier_normal_(layer.weight)
+    if bias:
+        nn.init.zeros_(layer.bias)
+    return layer
+
+
+def stem(inputs: int, width: int) -> nn.Sequential:
+    """h = Dropout(ReLU(W x + b))."""
+    return nn.Sequential(linear(inputs, width), nn.ReLU(inplace=True), QuarterDropout())
+
+
+class GatedAttention(nn.Module):
+    """u = wᵀ(Dropout(g(V h)) ⊙ Dropout(σ(U h))), without biases."""
+
+    def __init__(self, inputs: int, width: int, activation: str) -> None:
+        super().__init__()
+        # V above U in one matrix, for one product in place of two; each is initialised for its own size.
+        self.gates = nn.Parameter(torch.cat([linear(inputs, width, bias=False).weight.data for _ in "VU"]))
+        self.activation = {"tanh": nn.Tanh, "relu": nn.ReLU}[activation]()
+        self.dropout = QuarterDropout()
+        self.output = linear(width, 1, bias=False)
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        content, gate = nn.functional.linear(embeddings, self.gates).chunk(2, dim=-1)  # (N, width) each
+        gated = self.dropout(self.activation(content)) * self.dropout(gate.sigmoid())
+        return self.output(gated).squeeze(-1)  # (N,)

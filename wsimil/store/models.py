@@ -1,0 +1,56 @@
+"""model.h5: one trained model, with all that is needed to use it and to tell whether it is stale."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wsimil.store import hdf5
+
+
+@dataclass(frozen=True)
+class ModelOrigin:
+    """What a model is trained from. The same origin gives the same model."""
+
+    recipe: dict[str, Any]
+    feature_set: dict[str, Any]
+    classes: list[str]
+    positive: int
+    labels_fingerprint: str
+    split_fingerprint: str
+    features_fingerprint: str
+
+
+@dataclass(frozen=True)
+class ModelOutcome:
+    threshold: float  # on the positive class's probability; NaN with more than two classes
+    best_epoch: int
+    positive_is_guess: bool
+    device: str
+    fingerprint: str
+
+
+def write_model(
+    path: Path,
+    origin: ModelOrigin,
+    outcome: ModelOutcome,
+    weights: Mapping[str, np.ndarray],
+    history: Mapping[str, Sequence[float]],
+) -> None:
+    with hdf5.create(path, "model") as file:
+        hdf5.write_record(file, origin)
+        hdf5.write_record(file, outcome)
+        file.create_group("weights").update(weights)
+        file.create_group("history").update(history)
+
+
+def read_model_header(path: Path) -> tuple[ModelOrigin, ModelOutcome]:
+    with hdf5.read(path, "model") as file:
+        return hdf5.read_record(file, ModelOrigin), hdf5.read_record(file, ModelOutcome)
+
+
+def read_model_weights(path: Path) -> dict[str, np.ndarray]:
+    with hdf5.read(path, "model") as file:
+        return {name: values[()] for name, values in file["weights"].items()}
