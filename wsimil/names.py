@@ -24,8 +24,8 @@ def match_slide_id(typed: str, known: Container[str]) -> str:
 
 
 def folded(text: str) -> str:
-    """What is left of a label or a patient id once case, spacing and a spreadsheet's `.0` are set aside."""
-    text = " ".join(unicodedata.normalize("NFC", text).split()).casefold()
+    """What is left of a label or a patient id without case, spacing, a full stop or a spreadsheet's `.0`."""
+    text = " ".join(unicodedata.normalize("NFKC", text).split()).casefold().removesuffix(".")
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 
 

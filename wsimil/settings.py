@@ -78,6 +78,10 @@ class Recipe:
         require_choice("--activation", self.activation, ("tanh", "relu"))
         require_choice("--cia", self.cia, ("none", "random", "uniform"))
         require(0 <= self.cia_weight < math.inf, f"--cia-weight must be 0 or more, not {self.cia_weight}.")
+        require(
+            self.cia != "none" or self.cia_weight == Recipe.cia_weight,
+            "--cia-weight does nothing without --cia. Add --cia random or --cia uniform.",
+        )
         require(self.epochs >= 1, f"--epochs must be 1 or more, not {self.epochs}.")
         require(self.patience >= 1, f"--patience must be 1 or more, not {self.patience}.")
         require(0 < self.lr < math.inf, f"--lr must be above 0, not {self.lr}.")

@@ -17,6 +17,8 @@ SLIDE_COLUMNS = ("slideid", "slide", "slidename", "filename", "file", "imageid",
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _MAX_BYTES = 100_000_000
+# Terminal colour codes, NUL padding and zero-width marks: they come along when text is pasted, and nobody sees them.
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\0\u200b\u200e\u200f\ufeff]")
 # What a spreadsheet would run. Leading quotes count too, so that escaping can be undone exactly.
 _FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?!\d+(?:\.\d+)?$))")
 
@@ -92,7 +94,7 @@ def _sheets(path: Path) -> Iterable[list[list[str]]]:
     try:
         book = CalamineWorkbook.from_path(path)
         for name in book.sheet_names:
-            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             yield [[f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows]
     except CalamineError as error:
         raise WsimilError(f"{path} is not a readable spreadsheet ({error}). Save it again, or as CSV.") from error
@@ -114,5 +116,5 @@ def _table(path: Path, reading: list[list[str]], start: int) -> Table:
 
 
 def _cell_text(cell: str) -> str:
-    text = cell.strip()
+    text = _INVISIBLE.sub("", cell).strip()
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text

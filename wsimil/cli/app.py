@@ -9,7 +9,7 @@ import typer
 
 from wsimil.cli import demo, evaluate, extract, tile, train
 from wsimil.cli.options import Debug
-from wsimil.cli.output import start_logging
+from wsimil.cli.output import start_output
 from wsimil.errors import WsimilError
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def _root(
 
 
 def main() -> None:
-    start_logging()
+    start_output()
     try:
         app(prog_name="wsimil")
     except (WsimilError, OSError) as error:

@@ -1,6 +1,8 @@
 """What the commands print: messages on stderr, results on stdout."""
 
+import io
 import logging
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -30,7 +32,9 @@ class _AboveProgressBar(logging.Handler):
         stderr.print(prefix + self.format(record), style=style)
 
 
-def start_logging() -> None:
+def start_output() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show must not fail the command
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("wsimil")
     logger.handlers = [_AboveProgressBar()]
     logger.setLevel(logging.INFO)

@@ -1,5 +1,6 @@
 """Reading the label table."""
 
+import re
 from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,11 @@ from wsimil.tables import SLIDE_COLUMNS, Table, column_key, read_table
 
 # In order of preference: Camelyon16's reference.csv has the label under `type`, and lesion sizes under `class`.
 _LABEL_COLUMNS = ("label", "labels", "target", "type", "class", "diagnosis")
-_CASE_COLUMNS = ("case_id", "case", "patient_id", "patient", "subject_id", "subject", "participant_id", "participant")
+# `case_id`, `Patient No.` and `bcr_patient_barcode`, but not `patient_age`. Missing one would split its patients.
+_PERSON = "(case|patient|subject|participant|donor)"
+_CASE_COLUMN = re.compile(
+    rf"{_PERSON}s?|.*{_PERSON}.*(ids?|identifier|no|nr|num|number|name|code|key)|(p|pt|pat)id|mrn"
+)
 SPLIT_COLUMNS = ("split", "splits", "set", "subset", "partition")
 
 
@@ -35,11 +40,9 @@ def read_labels(path: Path, slide_ids: Container[str], target: str | None, case_
     require(path.exists(), f"{path} does not exist. Pass --labels with a table of slide_id and label.")
     table = read_table(path)
     slide = table.need(SLIDE_COLUMNS, "Name the column of slides slide_id.")
-    case = table.need([case_column], "Check --case-column.") if case_column else table.find(*_CASE_COLUMNS)
+    case = table.need([case_column], "Check --case-column.") if case_column else _case_column(table)
     split = table.find(*SPLIT_COLUMNS)
     label = table.need([target], "Check --target.") if target else _label_column(table, {slide, case, split})
-    if case is None:
-        _refuse_unused_case_column(table, {slide, label, split})
 
     rows: dict[str, LabelRow] = {}
     for line, cells in zip(table.lines, table.rows, strict=True):
@@ -65,11 +68,7 @@ def _label_column(table: Table, taken: set[int | None]) -> int:
     return others[0]
 
 
-def _refuse_unused_case_column(table: Table, taken: set[int | None]) -> None:
-    """Passing over a column such as `Patient No.` would split its patients without a word."""
-    for index, name in enumerate(table.header):
-        if index not in taken and any(word in column_key(name) for word in ("patient", "case", "subject", "donor")):
-            raise WsimilError(
-                f"{table.path}: the column {name} may name the patients. If it does, pass --case-column '{name}'; "
-                "if not, add a column case_id."
-            )
+def _case_column(table: Table) -> int | None:
+    found = [index for index, name in enumerate(table.header) if _CASE_COLUMN.fullmatch(column_key(name))]
+    # Where a case is one operation and a patient may have several, the column with fewer values is the safe one.
+    return min(found, key=lambda index: len({row[index] for row in table.rows}), default=None)

@@ -15,19 +15,18 @@ def optimised(model: nn.Module, device: torch.device, dtype: torch.dtype, batch_
     """Takes `model` apart. Run the result under autocast unless `dtype` is float32."""
     model = _folded(model).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     layers = [(name, layer) for name, layer in model.named_modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
-    if dtype == torch.bfloat16:
-        name, first = layers.pop(0)
-        model.set_submodule(name, _InFloat32(first, dtype))
-    for _, layer in layers:
+    # The first layer finds small differences between near-white pixels, which bf16 rounds away.
+    exact = dict(layers[:1]) if dtype == torch.bfloat16 else {}
+    for _, layer in layers[len(exact) :]:
         layer.to(dtype)  # once, where autocast would do it for every batch
     if isinstance(model, fx.GraphModule) and device.type == "cpu" and torch.backends.mkldnn.is_available():
-        return fuse_convolutions(model, batch_size)
+        return fuse_convolutions(model, batch_size)  # these ignore autocast, and keep their weights' dtype
+    for name, layer in exact.items():
+        model.set_submodule(name, _InFloat32(layer, dtype))
     return model
 
 
 class _InFloat32(nn.Module):
-    """Keeps the first layer exact. It finds small differences between near-white pixels, which bf16 rounds away."""
-
     def __init__(self, layer: nn.Module, output_dtype: torch.dtype) -> None:
         super().__init__()
         self.layer, self.output_dtype = layer, output_dtype

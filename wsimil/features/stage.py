@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from wsimil.devices import choose_device
-from wsimil.errors import WsimilError, differences, require, require_choice
+from wsimil.errors import WsimilError, differences, listing, require, require_choice
 from wsimil.features.encoders import encoder_spec
 from wsimil.features.engine import Engine, choose_batch_size, choose_precision
 from wsimil.features.extractor import Extractor
@@ -51,9 +51,11 @@ def extract(
     tile_files = slide_files(folder.tiles)
     require(bool(tile_files), f"{folder.root} holds no tiles. Run `wsimil tile` first, or pass --work.")
     tiles = {slide_id: if_readable(read_tiles_header, path) for slide_id, path in tile_files.items()}
+    one_of_each = {header.geometry.tiling: tile_files[slide_id].name for slide_id, header in tiles.items() if header}
     require(
-        len({header.geometry.tiling for header in tiles.values() if header}) <= 1,
-        f"{folder.tiles} mixes tile sizes or scales. Run `wsimil tile --overwrite` on all of its slides.",
+        len(one_of_each) <= 1,
+        f"{folder.tiles} mixes tile sizes or scales, as in {listing(one_of_each.values())}. "
+        "Run `wsimil tile --overwrite` on all of its slides, or remove the odd files.",
     )
     moved = None if slides is None else find_slides([Path(slides)])
 

@@ -6,7 +6,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wsimil.errors import WsimilError, require
+from wsimil.errors import WsimilError, listing, require
 from wsimil.names import match_slide_id
 from wsimil.settings import MPP_AT_1X, Tiling
 from wsimil.tables import SLIDE_COLUMNS, read_table
@@ -26,14 +26,6 @@ class GivenMpp:
     by_slide: dict[str, float]
     fallback: float | None = None
 
-    def choose(self, slide_id: str, stated: float | None) -> tuple[float, str] | None:
-        """The mpp and its source, short of guessing from the objective."""
-        if slide_id in self.by_slide:
-            return self.by_slide[slide_id], "table"
-        if stated is not None and _is_sensible(stated):
-            return stated, "slide"
-        return (self.fallback, "option") if self.fallback else None
-
 
 def parse_given_mpp(given: object, slide_ids: Container[str]) -> GivenMpp:
     """Read --slide-mpp, which is absent, a number, or the path of a table."""
@@ -45,11 +37,16 @@ def parse_given_mpp(given: object, slide_ids: Container[str]) -> GivenMpp:
     slide_column = table.need(SLIDE_COLUMNS, "Name it slide_id.")
     mpp_column = table.need(("mpp", "slide_mpp", "mpp_x"), "Name the column of pixel sizes mpp.")
     by_slide: dict[str, float] = {}
+    unmatched = []
     for line, row in zip(table.lines, table.rows, strict=True):
-        if row[mpp_column]:
-            slide_id = match_slide_id(row[slide_column], slide_ids)
+        slide_id = match_slide_id(row[slide_column], slide_ids)
+        if slide_id not in slide_ids:
+            unmatched.append(row[slide_column] or f"row {line}")
+        elif row[mpp_column]:
             mpp = _typed_mpp(row[mpp_column], f"{given}, row {line}")
             require(by_slide.setdefault(slide_id, mpp) == mpp, f"{given} gives {slide_id} two pixel sizes. Keep one.")
+    if unmatched:
+        log.warning("%s has rows for none of these slides, which are not used: %s.", given, listing(unmatched))
     return GivenMpp(by_slide)
 
 
@@ -57,14 +54,18 @@ def level0_mpp(
     path: Path, slide_id: str, stated: float | None, objective: float | None, given: GivenMpp
 ) -> tuple[float, str]:
     """A slide's micrometres per level-0 pixel, and where that value came from."""
-    by_objective = MPP_AT_1X / objective if objective else None
-    if chosen := given.choose(slide_id, stated):
-        if by_objective and chosen[1] == "slide" and abs(math.log2(chosen[0] / by_objective)) > 0.5:
+    if slide_id in given.by_slide:
+        return given.by_slide[slide_id], "table"
+    by_objective = MPP_AT_1X / objective if objective and objective > 0 else None
+    if stated and _is_sensible(stated):
+        if by_objective and abs(math.log2(stated / by_objective)) > 0.5:
             log.warning("%s states both %gx and %g um/px. The pixel size is used.", path, objective, stated)
-        return chosen
+        return stated, "slide"
     if by_objective and _is_sensible(by_objective):
         log.warning("%s has no pixel size. Its %gx objective is taken as %g um/px.", path, objective, by_objective)
         return by_objective, "objective"
+    if given.fallback:
+        return given.fallback, "option"
     problem = "has no pixel size" if stated is None else f"states a senseless pixel size ({stated:.4g} um/px)"
     raise WsimilError(f"{path} {problem}. Pass --slide-mpp 0.25 if it was scanned at 40x, or 0.5 if at 20x.")
 

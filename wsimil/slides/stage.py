@@ -107,8 +107,9 @@ def _changes(slide_id: str, header: TilesHeader, tiler: Tiler, asked: dict[str, 
     mpp = header.geometry.level0_mpp
     stored = header.origin.segmentation | {"slide mpp": mpp, "level-0 tile size": header.geometry.patch_size_level0}
     wanted = dict(asked)
-    if chosen := tiler.given_mpp.choose(slide_id, mpp if header.origin.mpp_source in ("slide", "table") else None):
-        wanted["slide mpp"] = chosen[0]
+    fallback = tiler.given_mpp.fallback if header.origin.mpp_source == "option" else None
+    if given := tiler.given_mpp.by_slide.get(slide_id, fallback):
+        wanted["slide mpp"] = given
     if tolerance_named:
         wanted["level-0 tile size"] = tiler.side_level0(mpp)
     return differences(stored, wanted)

@@ -1,0 +1,161 @@
+"""Slides, features and annotations made from parameters."""
+
+import csv
+import io
+import subprocess
+import sys
+
+import cv2
+import h5py
+import imagecodecs
+import numpy as np
+import openslide
+import tifffile
+from PIL import Image
+
+from wsimil.store.features import FeaturesOrigin, write_features
+from wsimil.store.tiles import Geometry
+
+GLASS = (242, 241, 243)
+
+SCANNERS = {
+    "generic40": {"mpp": 0.243, "downsamples": (1, 2, 4, 8), "tile": 512},
+    "aperio40": {"mpp": 0.2525, "downsamples": (1, 4, 16), "tile": 240, "aperio": True},
+    "aperio20": {"mpp": 0.499, "downsamples": (1, 4), "tile": 256, "aperio": True},
+    "aperio20-rgb": {"mpp": 0.499, "downsamples": (1,), "tile": 240, "aperio": True, "coding": "rgb"},
+}
+
+
+def tissue_image(size, box=None, seed=0):
+    """Glass with a mottled pink rectangle at `box` (left, top, right, bottom); by default it covers everything."""
+    left, top, right, bottom = box or (0, 0, *size)
+    image = np.full((size[1], size[0], 3), GLASS, np.uint8)
+    noise = np.random.default_rng(seed).normal(0, 1, ((bottom - top) // 10 + 1, (right - left) // 10 + 1, 1))
+    texture = np.clip((200, 120, 180) + noise * (28, 34, 22), 0, 255).astype(np.uint8)
+    image[top:bottom, left:right] = cv2.resize(texture, (right - left, bottom - top), interpolation=cv2.INTER_CUBIC)
+    return image
+
+
+def write_slide(
+    path, image, mpp=0.5, downsamples=(1, 4), tile=256, aperio=False, power=None, coding="ycbcr", absent=()
+):
+    """`coding` is ycbcr, rgb (with shared tables and no colour marker, as Aperio writes it) or zlib."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    description = (
+        "Aperio Image Library\ntest" + (f"|MPP = {mpp}" if mpp else "") + (f"|AppMag = {power}" if power else "")
+    )
+    with tifffile.TiffWriter(path) as tiff:
+        for downsample in downsamples:
+            size = (image.shape[1] // downsample, image.shape[0] // downsample)
+            level = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+            options = {"tile": (tile, tile), "metadata": None, "description": description if aperio else None}
+            if not aperio:
+                options["subfiletype"] = int(downsample > 1)
+                if mpp:
+                    options |= {"resolution": (1e4 / mpp / downsample,) * 2, "resolutionunit": "centimeter"}
+            if coding == "zlib":
+                tiff.write(level, compression="zlib", photometric="rgb", **options)
+                continue
+            streams = [_jpeg(part, coding) for part in _tiles(level, tile)]
+            if coding == "rgb":
+                options |= {"jpegtables": _jpeg_tables(), "compressionargs": {"outcolorspace": "rgb"}}
+            tiles = (b"" if downsample == 1 and n in absent else stream for n, stream in enumerate(streams))
+            subsampling = (1, 1) if coding == "rgb" else (2, 2)
+            layout = {"shape": level.shape, "dtype": "uint8", "photometric": coding, "subsampling": subsampling}
+            tiff.write(tiles, compression="jpeg", **layout, **options)
+    return path
+
+
+def _tiles(level, tile):
+    padded = np.pad(level, ((0, -level.shape[0] % tile), (0, -level.shape[1] % tile), (0, 0)))
+    return [
+        padded[y : y + tile, x : x + tile] for y in range(0, len(padded), tile) for x in range(0, padded.shape[1], tile)
+    ]
+
+
+def _jpeg(pixels, coding):
+    if coding == "ycbcr":
+        return imagecodecs.jpeg8_encode(np.ascontiguousarray(pixels), 85, subsampling="420")
+    # Passing RGB off as YCbCr stores it unconverted. Cutting the JFIF marker leaves nothing to say which it is.
+    stream = _pillow_jpeg(Image.frombytes("YCbCr", pixels.shape[1::-1], pixels.tobytes()), streamtype=2)
+    return stream[:2] + stream[stream.index(b"\xff\xc0") :]
+
+
+def _jpeg_tables():
+    return _pillow_jpeg(Image.new("YCbCr", (16, 16)), streamtype=1)
+
+
+def _pillow_jpeg(image, streamtype):
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=85, subsampling=0, streamtype=streamtype)
+    return buffer.getvalue()
+
+
+def read_h5(path, name):
+    with h5py.File(path) as file:
+        return file[name][:]
+
+
+def attributes(path, name="/"):
+    with h5py.File(path) as file:
+        return dict(file[name].attrs)
+
+
+def read_csv(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def plain_tiles(slide_path, h5_path):
+    """The tiles of a tiles or features file, as CLAM reads them."""
+    geometry = attributes(h5_path, "coords")
+    with openslide.OpenSlide(slide_path) as slide:
+        return [
+            slide.read_region(corner, int(geometry["patch_level"]), (int(geometry["patch_size"]),) * 2).convert("RGB")
+            for corner in read_h5(h5_path, "coords").tolist()
+        ]
+
+
+def write_bag(work, slide_id, features, encoder="toy", weights_hash="w", mpp=0.5):
+    """Tile i of the bag is at (256 i, 0)."""
+    coords = np.column_stack([256 * np.arange(len(features)), np.zeros(len(features), int)])
+    geometry = Geometry(256, 0, 256, mpp, mpp, 256, 0, mpp, 256 * len(features), 256)
+    origin = FeaturesOrigin(encoder, weights_hash, slide_id, slide_id, "direct", "fp32", "cpu", 4, 1)
+    path = work / "features" / encoder / f"{slide_id}.h5"
+    write_features(path, [features.astype(np.float32)], features.shape[1], "float32", coords, geometry, origin)
+
+
+def write_cohort(folder, slides=24, classes=("normal", "tumor"), slides_per_case=1, split=False):
+    """Bags of 16 noisy features in which the first three tiles show the class, with labels and annotations."""
+    rng = np.random.default_rng(0)
+    lines = ["slide_id,case_id,label" + ",split" * split]
+    for n in range(slides):
+        case = n // slides_per_case
+        label = case % len(classes)
+        bag = rng.normal(0, 1, (rng.integers(12, 30), 16))
+        if label:
+            bag[:3, 2 * label : 2 * label + 2] += 6
+            write_asap(folder / "annotations" / f"s{n}.xml", [("Tumor", rectangle(10, 10, 700, 200))])
+        write_bag(folder / "work", f"s{n}", bag)
+        lines.append(f"s{n},c{case},{classes[label]}" + f",{'train' if n < slides * 2 / 3 else 'test'}" * split)
+    (folder / "labels.csv").write_text("\n".join(lines) + "\n")
+
+
+def rectangle(left, top, right, bottom):
+    return [(left, top), (right, top), (right, bottom), (left, bottom)]
+
+
+def write_asap(path, outlines, kind="Polygon"):
+    annotations = "".join(
+        f'<Annotation Name="a" Type="{kind}" PartOfGroup="{group}"><Coordinates>'
+        + "".join(f'<Coordinate Order="{order}" X="{x}" Y="{y}"/>\n' for order, (x, y) in enumerate(points))
+        + "</Coordinates></Annotation>"
+        for group, points in outlines
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"<ASAP_Annotations><Annotations>{annotations}</Annotations></ASAP_Annotations>")
+    return path
+
+
+def run_cli(*words, **options):
+    return subprocess.run([sys.executable, "-m", "wsimil", *map(str, words)], capture_output=True, text=True, **options)

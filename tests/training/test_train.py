@@ -1,0 +1,158 @@
+import shutil
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+
+import wsimil
+from tests.builders import attributes, read_csv, read_h5, write_bag, write_cohort
+from wsimil import WsimilError
+from wsimil.cohort.bags import Bags
+from wsimil.training.fit import History
+
+train = partial(wsimil.train, epochs=2, device="cpu")
+
+
+def test_the_best_epoch():
+    assert History([], [0.1, 0.5, 0.4, 0.4], [0.8, 0.9, 0.9, 0.9]).best_epoch == 2
+    assert History([], [0.5, 0.3, 0.4], [np.nan] * 3).best_epoch == 1
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(("cia", "classes"), [("none", ("normal", "tumor")), ("random", "abc"), ("uniform", "01")])
+def test_models_learn(here, cia, classes, device):
+    write_cohort(here, 48, classes, split=True)
+    run = train(cia=cia, epochs=12, lr=1e-3, device=device)
+    assert run.name == "toy-abmil" + ("" if cia == "none" else f"-cia-{cia}")
+    rows = read_csv(run.folder / "predictions.csv")
+    assert list(rows[0]) == [
+        "slide_id",
+        "case_id",
+        "repeat",
+        "fold",
+        "label",
+        "predicted",
+        *(f"p_{c}" for c in classes),
+    ]
+    assert {row["slide_id"] for row in rows} == {f"s{n}" for n in range(32, 48)}
+    assert np.mean([row["label"] == row["predicted"] for row in rows]) > 0.9
+
+
+def test_folds_and_repeats_keep_patients_together(here):
+    write_cohort(here, 36, slides_per_case=3)
+    run = train(folds=3, repeats=2, epochs=1)
+    splits = read_csv(run.folder / "splits.csv")
+    assert len(splits) == 36 * 6
+    assert len({(row["repeat"], row["fold"], row["case_id"], row["split"]) for row in splits}) == 12 * 6
+    tested = {(row["repeat"], row["fold"], row["slide_id"]) for row in splits if row["split"] == "test"}
+    assert {(row["repeat"], row["fold"], row["slide_id"]) for row in read_csv(run.folder / "predictions.csv")} == tested
+
+
+def test_the_seed_decides_everything_and_resuming_changes_nothing(here):
+    write_cohort(here)
+    state = torch.get_rng_state()
+
+    def result(**options):
+        return (train(cia="random", folds=2, **options).folder / "predictions.csv").read_text()
+
+    first = result(name="a")
+    assert torch.equal(torch.get_rng_state(), state)
+    assert result(name="b", cache_gb=0) == first != result(name="c", seed=1)
+    assert result(name="d", splits="work/runs/a/splits.csv") == first
+    shutil.rmtree(here / "work/runs/a/repeat_0/fold_1")
+    with pytest.raises(WsimilError, match="has not finished"):
+        wsimil.evaluate(run="a")
+    assert result(name="a") == first
+
+
+def test_test_slides_have_no_say_in_the_model(here):
+    write_cohort(here, split=True)
+    before = train(name="before", epochs=5).folder / "repeat_0/fold_0/model.h5"
+    for n in range(16, 24):
+        write_bag(here / "work", f"s{n}", np.random.default_rng(n).normal(size=(5, 16)))
+    after = train(name="after", epochs=5).folder / "repeat_0/fold_0/model.h5"
+    for name in ("weights/head.weight", "history/val_loss"):
+        assert np.array_equal(read_h5(before, name), read_h5(after, name))
+    assert attributes(before)["threshold"] == attributes(after)["threshold"]
+
+
+def test_training_stops_early_and_keeps_the_best_epoch(here):
+    write_cohort(here, split=True)
+    for n in range(24):  # nothing to learn, so validation soon gets worse
+        write_bag(here / "work", f"s{n}", np.random.default_rng(n).normal(size=(5, 16)))
+    run = train(epochs=100, patience=4, lr=1e-3)
+    path = run.folder / "repeat_0/fold_0/model.h5"
+    best, losses = attributes(path)["best_epoch"], read_h5(path, "history/val_loss")
+    assert len(losses) == best + 5 < 100
+
+    model = wsimil.load_model(path)
+    val = [row["slide_id"] for row in read_csv(run.folder / "splits.csv") if row["split"] == "val"]
+    bags = [torch.from_numpy(read_h5(here / f"work/features/toy/{slide}.h5", "features")) for slide in val]
+    kept = [-model(bag).logits.log_softmax(0)[int(slide[1:]) % 2].item() for slide, bag in zip(val, bags, strict=True)]
+    assert np.mean(kept) == pytest.approx(losses[best], abs=1e-6)
+
+
+def test_a_finished_run_is_kept_extended_or_retrained_as_its_inputs_say(here):
+    write_cohort(here, split=True)
+    assert train().trained == 1
+    assert train().trained == 0
+    assert train(repeats=2).trained == 1
+    wsimil.evaluate()
+    write_bag(here / "work", "s0", np.ones((4, 16)))
+    run = train(repeats=2)
+    assert run.trained == 2 and not (run.folder / "metrics.json").exists()
+
+
+def test_a_finished_run_is_not_replaced_without_overwrite(here):
+    write_cohort(here)
+    predictions = train(folds=3).folder / "predictions.csv"
+    before = predictions.read_text()
+    with pytest.raises(WsimilError, match=r"lr 0.0002, not 0.1. Choose another --name"):
+        train(folds=3, lr=0.1)
+    with pytest.raises(WsimilError, match="other splits"):
+        train(folds=2)
+    (here / "other.csv").write_text((here / "labels.csv").read_text().replace("c0,normal", "c0,tumor"))
+    with pytest.raises(WsimilError, match="other labels"):
+        train(labels="other.csv", splits=predictions.with_name("splits.csv"))
+    assert predictions.read_text() == before
+    assert len(list(train(folds=2, overwrite=True).folder.glob("repeat_0/*"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("odd", "message"), [({"weights_hash": "other"}, "weights_hash other"), ({"mpp": 1.0}, "mpp 1.0")]
+)
+def test_features_of_two_kinds_are_refused(here, odd, message):
+    write_cohort(here)
+    write_bag(here / "work", "s5", np.ones((4, 16)), **odd)
+    with pytest.raises(WsimilError, match=message):
+        train()
+
+
+def test_with_two_encoders_the_error_lists_them(here):
+    write_cohort(here, split=True)
+    write_bag(here / "work", "s0", np.ones((4, 16)), encoder="second")
+    with pytest.raises(WsimilError, match=r"second, toy. Choose one with --encoder"):
+        train()
+    assert train(encoder="toy").trained == 1
+
+
+def test_an_empty_bag_is_left_out_and_a_bag_of_one_tile_is_not(here, caplog):
+    write_cohort(here, split=True)
+    for slide, tiles in (("s0", 1), ("s1", 0), ("s22", 1), ("s23", 0)):
+        write_bag(here / "work", slide, np.ones((tiles, 16)))
+    used = {row["slide_id"] for row in read_csv(train(cia="random").folder / "splits.csv")}
+    assert used == {f"s{n}" for n in range(24)} - {"s1", "s23"}
+    assert "no tiles: 2 slides (s1, s23)" in caplog.text
+
+
+def test_the_cache_stays_within_its_budget(tmp_path):
+    for slide in "abc":
+        write_bag(tmp_path, slide, np.ones((10, 25)))  # 1000 bytes
+    bags = Bags(tmp_path / "features/toy", 2500)
+    assert [bags.features(slide) is bags.features(slide) for slide in "abc"] == [True, True, False]
+
+
+def test_a_run_name_stays_inside_the_work_folder(here):
+    write_cohort(here, split=True)
+    assert train(name="../../x").folder.resolve() == here / "work/runs/x"
