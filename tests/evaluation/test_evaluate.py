@@ -75,8 +75,10 @@ def test_localisation_equals_scikit_learn_and_leaves_out_the_unannotated(here, f
     for score, figures in metrics.items():
         expected = []
         for fold in folds:
-            numbers = [int(slide[1:]) for slide in read_h5(fold / "predictions.h5", "slide_id") if slide != b"s1"]
-            scores = {n: read_h5(fold / "predictions.h5", f"tiles/s{n}/{score}") for n in numbers}
+            names = ("slide_id", "tile_offsets", f"tiles/{score}")
+            slides, offsets, stored = (read_h5(fold / "predictions.h5", name) for name in names)
+            scores = {int(slide[1:]): stored[offsets[row] : offsets[row + 1]] for row, slide in enumerate(slides)}
+            numbers = scores.keys() - {1}
             scores = {n: values[:, 1] if score == "contribution" else values for n, values in scores.items()}
             truths = {n: (np.arange(len(scores[n])) < 3) & (n % 2 == 1 and n != 5) for n in numbers}
             tumours = [n for n in numbers if n % 2]

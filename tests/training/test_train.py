@@ -153,6 +153,17 @@ def test_the_cache_stays_within_its_budget(tmp_path):
     assert [bags.features(slide) is bags.features(slide) for slide in "abc"] == [True, True, False]
 
 
+def test_a_large_bag_is_predicted_as_the_model_would_in_one_go(here):
+    write_cohort(here, split=True)
+    bag = torch.randn(1300, 16, generator=torch.Generator().manual_seed(0))
+    write_bag(here / "work", "s16", bag.numpy())  # the first test slide
+    fold = train().folder / "repeat_0/fold_0"
+    with torch.no_grad():
+        output = wsimil.load_model(fold / "model.h5")(bag)
+    assert np.allclose(read_h5(fold / "predictions.h5", "logits")[0], output.logits, atol=1e-5)
+    assert np.allclose(read_h5(fold / "predictions.h5", "tiles/attention")[:1300], output.attention, atol=1e-5)
+
+
 def test_a_run_name_stays_inside_the_work_folder(here):
     write_cohort(here, split=True)
     assert train(name="../../x").folder.resolve() == here / "work/runs/x"

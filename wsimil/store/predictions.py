@@ -1,7 +1,8 @@
 """predictions.h5: what one model makes of its test slides, tile by tile."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
+from itertools import pairwise
 from pathlib import Path
 
 import h5py
@@ -37,18 +38,34 @@ class Predictions:
 
 
 def write_predictions(
-    path: Path, model_fingerprint: str, blank_logits: np.ndarray, slides: Iterable[tuple[SlidePrediction, TileScores]]
+    path: Path,
+    model_fingerprint: str,
+    blank_logits: np.ndarray,
+    tile_counts: Sequence[int],
+    slides: Iterable[tuple[SlidePrediction, TileScores]],
 ) -> None:
+    """Each slide goes straight into datasets that all share.
+
+    A group per slide would leave small, lasting allocations among torch's large ones, and the fragmented heap
+    would grow by megabytes a slide.
+    """
+    offsets = np.cumsum([0, *tile_counts])
     with hdf5.create(path, "predictions") as file:
         file.attrs["model_fingerprint"] = model_fingerprint
-        file["blank_logits"] = blank_logits
-        rows = []
-        for slide, tiles in slides:
-            file.create_group(f"tiles/{slide.slide_id}").update(vars(tiles))
-            rows.append(slide)
-        for field in fields(SlidePrediction):
-            dtype = h5py.string_dtype() if field.type is str else None
-            file.create_dataset(field.name, data=[getattr(row, field.name) for row in rows], dtype=dtype)
+        file.update(blank_logits=blank_logits, tile_offsets=offsets)
+        datasets: dict[str, h5py.Dataset] = {}
+
+        def put(name: str, values: np.ndarray, start: int, total: int) -> None:
+            if name not in datasets:
+                datasets[name] = file.create_dataset(name, (total, *values.shape[1:]), values.dtype)
+            datasets[name][start : start + len(values)] = values
+
+        for row, (slide, tiles) in enumerate(slides):
+            for name, value in vars(slide).items():
+                dtype = h5py.string_dtype() if isinstance(value, str) else None
+                put(name, np.array([value], dtype), row, len(tile_counts))
+            for name, values in vars(tiles).items():
+                put(f"tiles/{name}", values, offsets[row], offsets[-1])
 
 
 def read_predictions(path: Path) -> Predictions:
@@ -61,5 +78,7 @@ def read_predictions(path: Path) -> Predictions:
 def read_tile_scores(path: Path, slide_ids: Iterable[str]) -> Iterator[TileScores]:
     """One slide at a time, to keep memory flat."""
     with hdf5.read(path, "predictions") as file:
+        spans = dict(zip(file["slide_id"].asstr()[:], pairwise(file["tile_offsets"][:]), strict=True))
+        datasets = [file["tiles"][field.name] for field in fields(TileScores)]
         for slide_id in slide_ids:
-            yield TileScores(*(file["tiles"][slide_id][field.name][:] for field in fields(TileScores)))
+            yield TileScores(*(dataset[slice(*spans[slide_id])] for dataset in datasets))

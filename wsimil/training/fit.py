@@ -79,4 +79,5 @@ def fit(
 def slide_logits(model: AttentionMIL, load: LoadBag, members: Sequence[Member]) -> Tensor:
     """(slides, C), on the CPU."""
     model.eval()
-    return torch.stack([model(load(member.slide_id)).logits for member in members]).cpu()
+    # As numbers: a small tensor kept per slide pins the heap between the large ones, and memory grows with the cohort.
+    return torch.tensor([model(load(member.slide_id)).logits.tolist() for member in members])

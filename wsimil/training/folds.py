@@ -26,6 +26,8 @@ from wsimil.training.fit import History, fit, slide_logits
 
 log = logging.getLogger(__name__)
 
+_TILES_AT_ONCE = 512
+
 
 @dataclass(frozen=True)
 class FoldTrainer:
@@ -59,7 +61,8 @@ class FoldTrainer:
         with torch.no_grad():
             # Any number of equal tiles pools to the same as one.
             blank_logits = model(torch.zeros(1, width, device=self.device)).logits.cpu().numpy()
-            write_predictions(folder.predictions, identity, blank_logits, self._predict(model, fold, threshold))
+            counts = [self.bags.headers[member.slide_id].count for member in fold.test]
+            write_predictions(folder.predictions, identity, blank_logits, counts, self._predict(model, fold, threshold))
         write_model(folder.model, origin, outcome, weights, asdict(history))
         val_auc = "undefined" if math.isnan(history.val_auc[best]) else f"{100 * history.val_auc[best]:.1f}"
         log.info("%s: kept epoch %d of %d, validation AUC %s", title, best + 1, len(history.val_auc), val_auc)
@@ -86,9 +89,9 @@ class FoldTrainer:
         self, model: AttentionMIL, fold: Fold, threshold: float
     ) -> Iterator[tuple[SlidePrediction, TileScores]]:
         for member in fold.test:
-            output = model(self._load(member.slide_id))
-            logits, attention = output.logits.cpu().numpy(), output.attention.cpu().numpy()
-            tile_logits, probabilities = model.predict(output.embeddings).cpu().numpy(), softmax(logits)
+            attention, tile_logits = _score_tiles(model, self._load(member.slide_id))
+            logits = softmax(attention) @ tile_logits  # the head is linear, so it may come before the pooling
+            probabilities = softmax(logits)
             evidence = [contribution(attention, tile_logits, logits, target) for target in range(len(logits))]
             predicted = predicted_class(probabilities, self.positive, threshold)
             side = self.bags.headers[member.slide_id].geometry.patch_size_level0
@@ -96,3 +99,13 @@ class FoldTrainer:
                 SlidePrediction(member.slide_id, member.case_id, member.label, predicted, logits, probabilities, side),
                 TileScores(self.bags.coords(member.slide_id), attention, tile_logits, np.column_stack(evidence)),
             )
+
+
+def _score_tiles(model: AttentionMIL, bag: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """Attention (N,) and the head's logits (N, C) for each tile."""
+    attention, tile_logits = [], []
+    for part in bag.split(_TILES_AT_ONCE):  # so that the embeddings stay in cache, however large the bag
+        embeddings = model.embed(part)
+        attention.append(model.score(embeddings))
+        tile_logits.append(model.predict(embeddings))
+    return torch.cat(attention).cpu().numpy(), torch.cat(tile_logits).cpu().numpy()
