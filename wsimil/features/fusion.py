@@ -6,6 +6,12 @@ import torch
 from torch import Tensor, fx, nn
 
 
+def can_fuse(dtype: torch.dtype) -> bool:
+    """These calls go straight to oneDNN's x86 kernels, with no fallback where the CPU lacks them."""
+    has_kernels = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return has_kernels and (dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
 class FusedConv(nn.Module):
     """conv(x), plus a residual if one is given, then ReLU if asked, with the weights kept in oneDNN's layout."""
 

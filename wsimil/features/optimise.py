@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, fx, nn
 from torch.fx.experimental.optimization import fuse as fold_batch_norm
 
-from wsimil.features.fusion import fuse_convolutions
+from wsimil.features.fusion import can_fuse, fuse_convolutions
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ def optimised(model: nn.Module, device: torch.device, dtype: torch.dtype, batch_
     exact = dict(layers[:1]) if dtype == torch.bfloat16 else {}
     for _, layer in layers[len(exact) :]:
         layer.to(dtype)  # once, where autocast would do it for every batch
-    if isinstance(model, fx.GraphModule) and device.type == "cpu" and torch.backends.mkldnn.is_available():
+    if isinstance(model, fx.GraphModule) and device.type == "cpu" and can_fuse(dtype):
         return fuse_convolutions(model, batch_size)  # these ignore autocast, and keep their weights' dtype
     for name, layer in exact.items():
         model.set_submodule(name, _InFloat32(layer, dtype))
