@@ -14,7 +14,7 @@ def main() -> None:
     parser.add_argument("--clam", type=Path, help="a checkout of mahmoodlab/CLAM")
     parser.add_argument("--trident", type=Path, help="a checkout of mahmoodlab/TRIDENT")
     parser.add_argument("--peer-python", default=sys.executable, help="a Python that has the peers' dependencies")
-    parser.add_argument("--clam-batch-sizes", type=int, nargs="+", default=[4, 8, 16], help="the fastest one counts")
+    parser.add_argument("--clam-batch-sizes", type=int, nargs="+", default=[1, 2, 4, 8], help="the fastest one counts")
     stages = ["tile", "extract", "read"]
     parser.add_argument("--only", nargs="+", choices=stages, default=stages)
     args = parser.parse_args()

@@ -9,25 +9,26 @@ import openslide
 import torch
 from PIL import Image
 
-from wsimil.features.encoders import Preprocessing
+from wsimil.features.encoders import ENCODERS
+from wsimil.features.pixels import tile_reader
 from wsimil.features.preprocess import Preprocessor
-from wsimil.slides.reader import tile_reader
 from wsimil.slides.slide import Slide
 from wsimil.store.tiles import Geometry, read_coords, read_tiles_header
 
-SIDE = 224
+PREPROCESSING = ENCODERS["resnet50"].preprocessing
+SIDE = PREPROCESSING.side
 BATCH = 4
 ROUNDS = 3
 
 
 def read_with_wsimil(path: Path, geometry: Geometry, coords: np.ndarray) -> None:
-    preprocessor = Preprocessor(Preprocessing(SIDE), torch.device("cpu"))
+    preprocessor = Preprocessor(PREPROCESSING, torch.device("cpu"))
     with Slide(path) as slide:
-        reader = tile_reader(slide, geometry, coords, SIDE, reference=False)
+        reader = tile_reader(slide, geometry, coords, PREPROCESSING, reference=False)
         for first in range(0, len(coords), BATCH):
             tiles = torch.empty((min(BATCH, len(coords) - first), reader.side, reader.side, 3), dtype=torch.uint8)
             reader.read(first, tiles.numpy())
-            preprocessor.resize(tiles)
+            preprocessor.resize(tiles, reader.reduction)
 
 
 def read_with_openslide(path: Path, geometry: Geometry, coords: np.ndarray) -> None:

@@ -14,6 +14,7 @@ from wsimil.features.encoders import encoder_spec
 from wsimil.features.engine import Engine
 from wsimil.features.loading import load_encoder
 from wsimil.features.optimise import optimised
+from wsimil.features.preprocess import _mean
 
 CPU = torch.device("cpu")
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -44,7 +45,7 @@ def test_reference_pixels_in_fp32_give_timms_numbers(here, slide):
     wsimil.extract(reader="openslide", precision="fp32", device="cpu")
     path = here / "work/features/resnet50/a.h5"
     assert attributes(path)["reader"] == "openslide"
-    assert np.allclose(read_h5(path, "features"), plain_resnet50(slide, path), atol=2e-3)
+    assert np.allclose(read_h5(path, "features"), plain_resnet50(slide, path), atol=1e-5)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -59,12 +60,24 @@ def test_uni_from_a_file_equals_timm(here, slide, device):
     with torch.no_grad():
         expected = model(plain_inputs(slide, here / "work/tiles/a.h5")).numpy()
 
-    wsimil.extract(encoder="uni", weights="uni.bin", precision="fp32", device=device)
-    tolerance = 5e-3 if device == "cpu" else 5e-2  # a GPU resizes in floats, and rounds some pixels the other way
+    wsimil.extract(encoder="uni", weights="uni.bin", precision="fp32", reader="openslide", device=device)
+    tolerance = 1e-4 if device == "cpu" else 1e-2  # cuDNN's float32 convolutions use TF32
     assert np.abs(read_h5(path, "features") - expected).max() < tolerance < np.abs(expected[0] - expected[1]).max()
     wsimil.extract(encoder="uni", weights="uni.bin", device=device, overwrite=True)
     assert cosines(read_h5(path, "features"), expected).min() >= 0.995
     (here / "uni.bin").unlink()
+
+
+def test_the_uint8_mean_equals_rounding_for_every_pair():
+    a, b = torch.cartesian_prod(torch.arange(256), torch.arange(256)).T
+    assert torch.equal(_mean(a.byte(), b.byte()), ((a + b) / 2).round().byte())
+
+
+def test_half_size_is_only_for_encoders_known_to_bear_it(here):
+    write_slide(here / "slides/a.svs", tissue_image((1024, 512)), **SCANNERS["aperio40"])
+    wsimil.tile()
+    wsimil.extract(encoder="timm:resnet18.a1_in1k")
+    assert attributes(here / "work/features/timm-resnet18.a1_in1k/a.h5")["reader"] == "direct"
 
 
 def test_any_timm_model_gets_its_own_preprocessing(here, slide):
@@ -138,4 +151,4 @@ def test_a_batch_that_overflows_is_redone_in_fp32(tiny_encoder):
     half, full = (Engine(load_encoder(spec, tiny_encoder["weights"]), CPU, p, 4, "float32") for p in ("bf16", "fp32"))
     half._model.register_forward_hook(lambda module, inputs, output: output / 0)
     tiles = torch.from_numpy(tissue_image((256, 256))[None])
-    assert np.array_equal(half.encode(tiles), full.encode(tiles))
+    assert np.array_equal(half.encode(tiles, 1), full.encode(tiles, 1))

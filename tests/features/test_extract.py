@@ -88,7 +88,7 @@ def test_a_failure_in_mid_slide_leaves_no_file_and_spares_the_rest(here, extract
     write_slide(here / "slides/b.tif", tissue_image((1280, 256)))  # 5 tiles: the only slide with a batch of one
     wsimil.tile()
     encode = Engine.encode
-    monkeypatch.setattr(Engine, "encode", lambda self, tiles: encode(self, tiles) if len(tiles) > 1 else 1 / 0)
+    monkeypatch.setattr(Engine, "encode", lambda self, tiles, r: encode(self, tiles, r) if len(tiles) > 1 else 1 / 0)
     assert "ZeroDivisionError" in extract().failed["b"]
     assert sorted(path.name for path in (here / FEATURES).iterdir()) == ["a.h5", "c.h5"]
 

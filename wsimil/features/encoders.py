@@ -17,6 +17,8 @@ class Preprocessing:
     interpolation: str = "bilinear"
     mean: tuple[float, ...] = IMAGENET_MEAN
     std: tuple[float, ...] = IMAGENET_STD
+    # Only for an encoder whose features were measured to keep a cosine of 0.999. A ViT-L's did not.
+    half_size_decoding: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ ENCODERS = {
             "resnet50",
             "resnet50",
             "timm/resnet50.tv_in1k@78f3ecfdb38e06d9b8397f662e7ab8fee96026fa",
-            Preprocessing(),
+            Preprocessing(half_size_decoding=True),
             left_out=("layer4",),
         ),
         EncoderSpec(

@@ -49,18 +49,18 @@ class Engine:
         self._fp32_model: nn.Module | None = None
         self._gpu_turn, self._fp32_loading = threading.Lock(), threading.Lock()
         self._copy_stream = torch.cuda.Stream(device) if device.type == "cuda" else None
-        sample = self._run(self._model, precision, self.empty_batch(1, encoder.preprocessing.side).zero_())
+        sample = self._run(self._model, precision, self.empty_batch(1, encoder.preprocessing.side).zero_(), 1)
         require(sample.ndim == 2, f"{encoder.spec.name} gives no single vector for a tile. Choose another --encoder.")
         self.width = sample.shape[1]
 
     def empty_batch(self, count: int, side: int) -> Tensor:
         return torch.empty((count, side, side, 3), dtype=torch.uint8, pin_memory=self.device.type == "cuda")
 
-    def encode(self, tiles: Tensor) -> np.ndarray:
-        """Finite features, (n, width) in the storage dtype, for uint8 tiles (n, side, side, 3)."""
-        features = self._run(self._model, self.precision, tiles)
+    def encode(self, tiles: Tensor, reduction: int) -> np.ndarray:
+        """Finite features, (n, width) in the storage dtype, for uint8 tiles (n, side, side, 3) from a reader."""
+        features = self._run(self._model, self.precision, tiles, reduction)
         if not np.isfinite(features).all() and self.precision != "fp32":
-            features = self._run(self._in_fp32(), "fp32", tiles)
+            features = self._run(self._in_fp32(), "fp32", tiles, reduction)
         if not np.isfinite(features).all():
             fix = "Store them with --dtype float32." if self.dtype == "float16" else "Check --weights."
             raise WsimilError(f"{self.encoder.spec.name} gives features that are NaN or infinite, even in fp32. {fix}")
@@ -75,22 +75,22 @@ class Engine:
             return self._fp32_model
 
     @torch.inference_mode()
-    def _run(self, model: nn.Module, precision: str, tiles: Tensor) -> np.ndarray:
+    def _run(self, model: nn.Module, precision: str, tiles: Tensor, reduction: int) -> np.ndarray:
         if self._copy_stream is None:
-            return self._forward(model, precision, tiles).numpy()
+            return self._forward(model, precision, tiles, reduction).numpy()
         with torch.cuda.device(self.device):
             with self._gpu_turn:
                 with torch.cuda.stream(self._copy_stream):
                     on_device = tiles.to(self.device, non_blocking=True)
                 torch.cuda.current_stream().wait_stream(self._copy_stream)
                 on_device.record_stream(torch.cuda.current_stream())
-                features = self._forward(model, precision, on_device).to("cpu", non_blocking=True)
+                features = self._forward(model, precision, on_device, reduction).to("cpu", non_blocking=True)
                 arrived = torch.cuda.Event(blocking=True)  # sleeps, where the default would spin on a reader's core
                 arrived.record()
             arrived.synchronize()
         return features.numpy()
 
-    def _forward(self, model: nn.Module, precision: str, tiles: Tensor) -> Tensor:
-        inputs = self._preprocess(tiles)
+    def _forward(self, model: nn.Module, precision: str, tiles: Tensor, reduction: int) -> Tensor:
+        inputs = self._preprocess(tiles, reduction)
         with torch.autocast(self.device.type, PRECISIONS[precision], enabled=precision != "fp32"):
             return model(inputs).to(getattr(torch, self.dtype))

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from wsimil.features.engine import Engine
+from wsimil.features.pixels import tile_reader
 from wsimil.progress import Advance
-from wsimil.slides.reader import SquareReader, tile_reader
+from wsimil.slides.reader import SquareReader
 from wsimil.slides.slide import Slide
 from wsimil.store.features import FeaturesOrigin, write_features
 from wsimil.store.tiles import TilesHeader
@@ -26,7 +27,7 @@ class Extractor:
     def extract(self, path: Path, tiles: TilesHeader, coords: np.ndarray, target: Path, advance: Advance) -> int:
         engine, geometry = self.engine, tiles.geometry
         with Slide(path) as slide:
-            reader = tile_reader(slide, geometry, coords, engine.encoder.preprocessing.side, self.reference_pixels)
+            reader = tile_reader(slide, geometry, coords, engine.encoder.preprocessing, self.reference_pixels)
             origin = FeaturesOrigin(
                 encoder=engine.encoder.spec.name,
                 weights_hash=engine.encoder.weights_hash,
@@ -59,4 +60,4 @@ class Extractor:
     def _encode(self, reader: SquareReader, first: int, count: int) -> np.ndarray:
         tiles = self.engine.empty_batch(count, reader.side)
         reader.read(first, tiles.numpy())
-        return self.engine.encode(tiles)
+        return self.engine.encode(tiles, reader.reduction)

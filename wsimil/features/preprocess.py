@@ -16,12 +16,25 @@ class Preprocessor:
         mean, std = (torch.tensor(each, device=device).repeat(settings.side) for each in (settings.mean, settings.std))
         self._scale, self._shift = 1 / (255 * std), -mean / std
 
-    def resize(self, tiles: Tensor) -> Tensor:
+    def resize(self, tiles: Tensor, reduction: int) -> Tensor:
         """uint8 (n, side, side, 3) at the encoder's size: antialiased and rounded, as PIL does it."""
-        return resize_image(tiles.permute(0, 3, 1, 2), self._size, self._interpolation).permute(0, 2, 3, 1)
+        images = tiles.permute(0, 3, 1, 2)
+        resized = resize_image(images, self._size, self._interpolation)
+        if reduction > 1:
+            # Half-size decoding has blurred already. Antialiasing again is too soft for fine texture, and not at all
+            # too harsh for edges; the mean of the two stays nearest to PIL's resize of the full-size pixels.
+            resized = _mean(resized, resize_image(images, self._size, self._interpolation, antialias=False))
+        return resized.permute(0, 2, 3, 1)
 
-    def __call__(self, tiles: Tensor) -> Tensor:
+    def __call__(self, tiles: Tensor, reduction: int) -> Tensor:
         """float32 (n, 3, side, side), channels-last."""
-        resized = self.resize(tiles)
+        resized = self.resize(tiles, reduction)
         rows = resized.flatten(2).float().mul_(self._scale).add_(self._shift)
         return rows.view(resized.shape).permute(0, 3, 1, 2)
+
+
+def _mean(a: Tensor, b: Tensor) -> Tensor:
+    """Rounded half to even, without leaving uint8: going through floats costs more than both resizes."""
+    differing = a ^ b
+    floor = (a & b) + (differing >> 1)
+    return floor + (differing & floor & 1)

@@ -40,7 +40,7 @@ class DirectReader:
     ) -> None:
         self.name = "direct" if reduction == 1 else f"direct-1/{reduction}"
         self.side = side // reduction
-        self._slide, self._page, self._corners, self._reduction = slide, page, corners, reduction
+        self._slide, self._page, self._corners, self.reduction = slide, page, corners, reduction
         self._tile_width, self._tile_height = (length // reduction for length in page.tile_size)
         self._width, self._height = (-(-length // reduction) for length in page.size)
         whole, fractions = level_positions(corners, slide.downsamples[level])
@@ -87,7 +87,7 @@ class DirectReader:
         tile = self._decoded.get(index) or self._decoded.setdefault(index, _StoredTile(self._uses[index]))
         with tile.lock:
             if tile.pixels is None:
-                tile.pixels = self._page.decode(file, *index, self._reduction)
+                tile.pixels = self._page.decode(file, *index, self.reduction)
             tile.uses_left -= 1
             if tile.uses_left == 0:
                 del self._decoded[index]

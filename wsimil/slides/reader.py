@@ -3,15 +3,13 @@
 from typing import Protocol
 
 import numpy as np
+from PIL import Image
 
 from wsimil.errors import WsimilError
 from wsimil.slides.direct import DirectReader, level_positions
 from wsimil.slides.slide import Slide
 from wsimil.slides.tiff import JpegPage
-from wsimil.store.tiles import Geometry
 
-# A 40x scan is oversampled, so decoding it at half size loses little. A 20x scan has detail in every pixel.
-_HALF_SIZE_BELOW_MPP = 0.3
 _PROBE_SIDE = 64
 # Between pixels, OpenSlide blends each stored tile by itself, and so rounds otherwise along their seams.
 _PROBE_TOLERANCE = 3
@@ -22,31 +20,29 @@ class SquareReader(Protocol):
 
     name: str
     side: int  # of the squares as they are delivered
+    reduction: int  # how many times smaller libjpeg decoded them
 
     def read(self, first: int, out: np.ndarray) -> None:
         """Fill `out`, uint8 (n, side, side, 3), with the n squares from number `first` on."""
 
 
 class OpenSlideReader:
-    name = "openslide"
+    """With `resize`, a side and a PIL filter's name, it delivers exactly the pixels that CLAM gives its encoder."""
 
-    def __init__(self, slide: Slide, level: int, corners: np.ndarray, side: int) -> None:
-        self.side = side
-        self._slide, self._level, self._corners = slide, level, corners
+    name = "openslide"
+    reduction = 1
+
+    def __init__(
+        self, slide: Slide, level: int, corners: np.ndarray, side: int, resize: tuple[int, str] | None = None
+    ) -> None:
+        self._slide, self._level, self._corners, self._side_read = slide, level, corners, side
+        self.side, filter_name = resize or (side, "nearest")
+        self._filter = Image.Resampling[filter_name.upper()]
 
     def read(self, first: int, out: np.ndarray) -> None:
         for square, pixels in enumerate(out, first):
-            pixels[:] = self._slide.read(tuple(self._corners[square].tolist()), self._level, self.side)
-
-
-def tile_reader(slide: Slide, geometry: Geometry, coords: np.ndarray, input_side: int, reference: bool) -> SquareReader:
-    """The reader for a slide's tiles, which are on their way to an encoder that takes `input_side` pixels."""
-    level, side = geometry.patch_level, geometry.patch_size
-    if reference:
-        return OpenSlideReader(slide, level, coords, side)
-    # Only where a resize follows, whose filter hides how libjpeg's differs from PIL's.
-    half_size = geometry.level0_mpp * slide.downsamples[level] < _HALF_SIZE_BELOW_MPP and side > 2 * input_side
-    return fastest_reader(slide, level, coords, side, max_reduction=2 if half_size else 1)
+            region = self._slide.read(tuple(self._corners[square].tolist()), self._level, self._side_read)
+            pixels[:] = region.resize((self.side, self.side), self._filter)
 
 
 def fastest_reader(slide: Slide, level: int, corners: np.ndarray, side: int, max_reduction: int = 1) -> SquareReader:
@@ -69,5 +65,5 @@ def _agrees_with_openslide(slide: Slide, page: JpegPage, level: int, corner: np.
         DirectReader(slide, page, level, corner[None], _PROBE_SIDE).read(0, direct)
     except WsimilError:
         return False
-    reference = slide.read(tuple(corner.tolist()), level, _PROBE_SIDE)
+    reference = np.asarray(slide.read(tuple(corner.tolist()), level, _PROBE_SIDE))
     return bool(np.abs(direct[0].astype(int) - reference).max() <= _PROBE_TOLERANCE)

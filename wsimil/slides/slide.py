@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Self
 
-import numpy as np
 import openslide
 from PIL import Image
 
@@ -58,7 +57,7 @@ class Slide:
         pages = [page for page in self._jpeg_pages if page.size == self.level_sizes[level]]
         return pages[0] if len(pages) == 1 else None
 
-    def read(self, corner: tuple[int, int], level: int, side: int) -> np.ndarray:
+    def read(self, corner: tuple[int, int], level: int, side: int) -> Image.Image:
         """A square of `side` level pixels whose top-left `corner` is in level-0 pixels, as RGB."""
         try:
             region = self._handle.read_region(corner, level, (side, side))
@@ -66,7 +65,7 @@ class Slide:
             raise self.damaged(corner, error) from error
         rgb = Image.new("RGB", region.size, (BACKGROUND,) * 3)
         rgb.paste(region, mask=region)
-        return np.asarray(rgb)
+        return rgb
 
     def damaged(self, corner: tuple[int, int], cause: Exception) -> WsimilError:
         return WsimilError(f"{self.path} is damaged near x={corner[0]}, y={corner[1]} ({cause}). Copy it again.")
