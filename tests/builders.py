@@ -4,6 +4,7 @@ import csv
 import io
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import cv2
 import h5py
@@ -123,6 +124,12 @@ def write_bag(work, slide_id, features, encoder="toy", weights_hash="w", mpp=0.5
     origin = FeaturesOrigin(encoder, weights_hash, slide_id, slide_id, "direct", "fp32", "cpu", 4, 1)
     path = work / "features" / encoder / f"{slide_id}.h5"
     write_features(path, [features.astype(np.float32)], features.shape[1], "float32", coords, geometry, origin)
+
+
+def bag_headers(slide_ids, copies=()):
+    """What `build_cohort` needs to know of the features. The slides in `copies` are all one file."""
+    origins = {slide: SimpleNamespace(slide_fingerprint="" if slide in copies else slide) for slide in slide_ids}
+    return {slide: SimpleNamespace(count=1, origin=origin) for slide, origin in origins.items()}
 
 
 def write_cohort(folder, slides=24, classes=("normal", "tumor"), slides_per_case=1, split=False):

@@ -9,7 +9,7 @@ import pytest
 import shapely
 
 import wsimil
-from tests.builders import attributes, plain_tiles, read_h5
+from tests.builders import attributes, bag_headers, plain_tiles, read_h5
 from tests.reference import cosines, plain_resnet50
 from wsimil.cohort.labels import read_labels
 from wsimil.cohort.members import build_cohort
@@ -67,7 +67,7 @@ def test_camelyon_annotations_give_valid_regions(shared):
 def test_published_lung_splits_are_taken_and_the_leaky_one_is_refused(here, shared):
     with zipfile.ZipFile(shared / "data/features/tcga-lung.zip") as archive:
         archive.extractall(here)
-    slides = dict.fromkeys((path.stem for path in here.glob("pt_files/*.pt")), 1)
+    slides = bag_headers(path.stem for path in here.glob("pt_files/*.pt"))
     cohort = build_cohort(read_labels(here / "labels.csv", slides, None, None), slides, None)
     assert (len(cohort.members), cohort.classes) == (958, ["LUAD", "LUSC"])
     assert len(given_folds(cohort, read_splits(here / "splits", slides), 0, 0)) == 3

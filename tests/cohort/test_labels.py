@@ -2,6 +2,7 @@ import numpy as np
 import openpyxl
 import pytest
 
+from tests.builders import bag_headers
 from wsimil import WsimilError
 from wsimil.classes import positive_class
 from wsimil.cohort.labels import read_labels
@@ -13,8 +14,8 @@ CLEAN = "slide_id,case_id,label\n007,p1,None\n1e5,p1,tumor\nNA,p2,None\né.1,p3,
 EXPECTED = [("007", "p1", "None"), ("1e5", "p1", "tumor"), ("NA", "p2", "None"), ("é.1", "p3", "tumor")]
 
 
-def members(path, slides=SLIDES, target=None, case_column=None, pattern=None):
-    cohort = build_cohort(read_labels(path, slides, target, case_column), dict.fromkeys(slides, 1), pattern)
+def members(path, slides=SLIDES, target=None, case_column=None, pattern=None, copies=()):
+    cohort = build_cohort(read_labels(path, slides, target, case_column), bag_headers(slides, copies), pattern)
     return [(member.slide_id, member.case_id, cohort.classes[member.label]) for member in cohort.members]
 
 
@@ -116,6 +117,11 @@ def test_a_pattern_names_the_patients(save):
 @pytest.mark.parametrize("slides", [["slide_001", "slide_002"], ["normal_001", "normal_002", "test_001", "tumor_001"]])
 def test_numbered_slides_are_one_patient_each(save, slides):
     assert patients_of(save, slides) == slides
+
+
+def test_one_file_under_two_names_is_one_patient(save):
+    found = members(save("slide_id,label\na,0\nb,1\nc,0\n"), list("abc"), copies=("a", "c"))
+    assert [case for _, case, _ in found] == ["a", "b", "a"]
 
 
 def test_the_positive_class():

@@ -9,6 +9,7 @@ from wsimil.cohort.labels import LabelTable
 from wsimil.cohort.patients import find_patients
 from wsimil.errors import counted, listing, require
 from wsimil.names import folded
+from wsimil.store.features import FeaturesHeader
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,8 @@ class Cohort:
     classes: list[str]
 
 
-def build_cohort(table: LabelTable, tile_counts: Mapping[str, int], case_pattern: str | None) -> Cohort:
+def build_cohort(table: LabelTable, bags: Mapping[str, FeaturesHeader], case_pattern: str | None) -> Cohort:
+    tile_counts = {slide_id: header.count for slide_id, header in bags.items()}
     labelled = {slide_id: row.label for slide_id, row in sorted(table.rows.items()) if row.label}
     require(
         not labelled.keys().isdisjoint(tile_counts),
@@ -48,7 +50,9 @@ def build_cohort(table: LabelTable, tile_counts: Mapping[str, int], case_pattern
         f"Training needs two classes, and the column {table.target} of {table.path} has "
         f"{listing(names.values()) or 'none'} among the slides with tiles. Check --target.",
     )
-    cases = find_patients(table, list(labels), case_pattern)
+    cases = find_patients(
+        table, {slide_id: bags[slide_id].origin.slide_fingerprint for slide_id in labels}, case_pattern
+    )
     members = [Member(slide_id, cases[slide_id], keys.index(folded(label))) for slide_id, label in labels.items()]
     return Cohort(members, [names[key] for key in keys])
 

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from wsimil.cohort.labels import LabelTable
@@ -16,8 +16,9 @@ log = logging.getLogger(__name__)
 _PUBLIC_IDS = re.compile(r"^(TCGA-\w{2}-\w{4}|C3[LN]-\d{5}|patient_\d+(?=_node_))", re.IGNORECASE)
 
 
-def find_patients(table: LabelTable, slide_ids: Sequence[str], pattern: str | None) -> dict[str, str]:
+def find_patients(table: LabelTable, slide_fingerprints: Mapping[str, str], pattern: str | None) -> dict[str, str]:
     """Each slide's patient: from the user's pattern, else the table, else the slide's id."""
+    slide_ids = list(slide_fingerprints)
     if pattern is not None:
         cases = _by_pattern(slide_ids, pattern)
     else:
@@ -26,7 +27,8 @@ def find_patients(table: LabelTable, slide_ids: Sequence[str], pattern: str | No
             require(not table.has_cases, f"{table.path} gives no patient for {listing(unknown)}. Fill in those cells.")
             _refuse_hints_of_shared_patients(table, unknown)
             log.info("%s has no case_id column, so %d slides count as one patient each.", table.path, len(unknown))
-            cases |= {slide_id: slide_id for slide_id in unknown}
+            first_copy: dict[str, str] = {}  # one file under two names is still one patient's
+            cases |= {slide_id: first_copy.setdefault(slide_fingerprints[slide_id], slide_id) for slide_id in unknown}
     spelling: dict[str, str] = {}
     return {slide_id: spelling.setdefault(folded(case), case) for slide_id, case in cases.items()}
 

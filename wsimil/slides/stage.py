@@ -55,7 +55,7 @@ def tile(
 
     def job(slide_id: str, path: Path) -> SlideJob:
         header = kept.get(slide_id)
-        finished = header is not None and _is_tiled_from(header, path) and folder.preview(slide_id).exists()
+        finished = header is not None and _is_tiled_from(header, path)
         if header and finished and (changes := _changes(slide_id, header, tiler, asked, mpp_tolerance is not None)):
             # An empty result is nothing to lose, and other settings are how one retries it.
             require(

@@ -67,7 +67,7 @@ def train(
     features = folder.find_features(encoder)
     bags = Bags(features, cache_bytes(cache_gb))
     table = read_labels(Path(labels), bags.headers, target, case_column)
-    cohort = build_cohort(table, {slide_id: header.count for slide_id, header in bags.headers.items()}, case_pattern)
+    cohort = build_cohort(table, bags.headers, case_pattern)
     trainer = FoldTrainer(bags, recipe, cohort.classes, *positive_class(cohort.classes, positive), torch_device)
     _describe(cohort, trainer)
     given = split_column(table) if splits is None else read_splits(Path(splits), table.rows)
