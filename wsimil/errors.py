@@ -7,6 +7,13 @@ class WsimilError(Exception):
     """A wrong call or unusable input. The message names the file, the cause and the fix."""
 
 
+def explain(error: Exception) -> str:
+    """What to tell the user, in place of a traceback."""
+    if isinstance(error, WsimilError | OSError):
+        return str(error)
+    return f"Unexpected {type(error).__name__}: {error}. Run again with --debug for the traceback."
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Names for a message, cut short so that a cohort does not fill the screen."""
     texts = [str(name) for name in names]

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from wsimil.errors import WsimilError
+from wsimil.errors import explain
 from wsimil.progress import Advance, progress
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ def run_slides(title: str, jobs: Sequence[SlideJob], folder: Path, workers: int,
             try:
                 tiles = future.result()
             except Exception as error:  # whatever one slide raises, the others still deserve their turn
-                report.failed[slide_id] = _reason(error)
+                report.failed[slide_id] = explain(error)
                 log.error("%s: %s", slide_id, report.failed[slide_id], exc_info=log.isEnabledFor(logging.DEBUG))
             else:
                 (report.done if tiles else report.empty).append(slide_id)
@@ -83,9 +83,3 @@ def _run_counted(job: SlideJob, advance: Advance) -> int:
         return job.run(advance_part)
     finally:
         advance(left)
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, WsimilError | OSError):
-        return str(error)
-    return f"Unexpected {type(error).__name__}: {error}. Run again with --debug for the traceback."

@@ -10,7 +10,7 @@ import typer
 from wsimil.cli import demo, evaluate, extract, tile, train
 from wsimil.cli.options import Debug
 from wsimil.cli.output import start_output
-from wsimil.errors import WsimilError
+from wsimil.errors import WsimilError, explain
 
 log = logging.getLogger(__name__)
 
@@ -46,5 +46,5 @@ def main() -> None:
     except Exception as error:
         if log.isEnabledFor(logging.DEBUG):
             raise
-        log.error("Unexpected %s: %s. Run again with --debug for the traceback.", type(error).__name__, error)
+        log.error("%s", explain(error))
         sys.exit(2)

@@ -24,8 +24,7 @@ _TUMOUR = Texture((198, 136, 192), (116, 62, 152), (12, 9), 520)
 @dataclass(frozen=True)
 class Drawing:
     rgb: np.ndarray  # at 20x
-    tissue: np.ndarray  # outlines are (n, 2), as (x, y)
-    lesions: list[np.ndarray]
+    lesions: list[np.ndarray]  # outlines, each (n, 2), as (x, y)
 
 
 def draw_slide(rng: np.random.Generator, side: int, has_tumour: bool) -> Drawing:
@@ -39,12 +38,11 @@ def draw_slide(rng: np.random.Generator, side: int, has_tumour: bool) -> Drawing
         _fill(rgb, outline, texture, stain, rng)
         return outline
 
-    tissue = _outline(rng, centre, radius)
-    _fill(rgb, tissue, _STROMA, stain, rng)
+    _fill(rgb, _outline(rng, centre, radius), _STROMA, stain, rng)
     for _ in range(2):  # dark patches on every slide, so that darkness alone does not give a lesion away
         patch(_LYMPHOCYTES, 0.12, 0.26)
     lesions = [patch(_TUMOUR, 0.14, 0.28)] if has_tumour else []
-    return Drawing(cv2.GaussianBlur(rgb, (3, 3), 0), tissue, lesions)
+    return Drawing(cv2.GaussianBlur(rgb, (3, 3), 0), lesions)
 
 
 def _outline(rng: np.random.Generator, centre: np.ndarray, radius: float) -> np.ndarray:

@@ -1,17 +1,14 @@
 """Saving drawings as a scanner and an annotator would."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from xml.etree import ElementTree
 
 import cv2
 import numpy as np
-import simplejpeg
 import tifffile
 
 from wsimil.store.atomic import replacing, write_bytes
-
-_TILE = 256
 
 
 def write_pyramid(path: Path, rgb: np.ndarray, mpp: float) -> None:
@@ -21,12 +18,11 @@ def write_pyramid(path: Path, rgb: np.ndarray, mpp: float) -> None:
             image = cv2.resize(rgb, None, fx=0.25**level, fy=0.25**level, interpolation=cv2.INTER_AREA)
             pixels_per_cm = 1e4 / mpp / 4**level
             tiff.write(
-                _jpeg_tiles(image),
-                shape=image.shape,
-                dtype=np.uint8,
-                tile=(_TILE, _TILE),
+                image,
+                tile=(256, 256),
                 compression="jpeg",
-                photometric="ycbcr",
+                compressionargs={"level": 85},
+                photometric="rgb",  # of the array; tifffile stores it as YCbCr
                 subsampling=(2, 2),
                 subfiletype=tifffile.FILETYPE.REDUCEDIMAGE if level else None,
                 resolution=(pixels_per_cm, pixels_per_cm),
@@ -48,11 +44,3 @@ def write_asap(path: Path, lesions: Iterable[np.ndarray]) -> None:
     ElementTree.SubElement(groups, "Group", {"Name": "Tumor", "PartOfGroup": "None", "Color": "#F4FA58"})
     ElementTree.indent(root)
     write_bytes(path, ElementTree.tostring(root, "utf-8", xml_declaration=True))
-
-
-def _jpeg_tiles(image: np.ndarray) -> Iterator[bytes]:
-    bottom, right = (-length % _TILE for length in image.shape[:2])
-    padded = cv2.copyMakeBorder(image, 0, bottom, 0, right, cv2.BORDER_REPLICATE)
-    for y in range(0, padded.shape[0], _TILE):
-        for x in range(0, padded.shape[1], _TILE):
-            yield simplejpeg.encode_jpeg(padded[y : y + _TILE, x : x + _TILE].copy(), 85, colorsubsampling="420")

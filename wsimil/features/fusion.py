@@ -13,7 +13,7 @@ def can_fuse(dtype: torch.dtype) -> bool:
 
 
 class FusedConv(nn.Module):
-    """conv(x), plus a residual if one is given, then ReLU if asked, with the weights kept in oneDNN's layout."""
+    """conv(x), with ReLU if asked, or ReLU(conv(x) + residual), with the weights kept in oneDNN's layout."""
 
     def __init__(self, conv: nn.Conv2d, relu: bool, batch_size: int) -> None:
         super().__init__()
@@ -31,16 +31,7 @@ class FusedConv(nn.Module):
                 x, self._packed, conv.bias, *layout, "relu" if self.relu else "none", [], ""
             )
         return ops._convolution_pointwise.binary(
-            x,
-            residual.to(x.dtype),
-            self._packed,
-            conv.bias,
-            *layout,
-            "add",
-            1.0,
-            "relu" if self.relu else None,
-            [],
-            None,
+            x, residual.to(x.dtype), self._packed, conv.bias, *layout, "add", 1.0, "relu", [], None
         )
 
 

@@ -22,7 +22,7 @@ from wsimil.store.features import read_features_header
 from wsimil.store.fingerprint import slide_fingerprint
 from wsimil.store.hdf5 import if_readable
 from wsimil.store.tiles import TilesHeader, read_coords, read_tiles_header
-from wsimil.store.work import PathLike, Work, slide_files
+from wsimil.store.work import PathLike, Work, slide_file, slide_files
 
 # While one slide is finished and the next opened, the other keeps the pool busy.
 _SLIDES_AT_ONCE = 2
@@ -74,7 +74,7 @@ def extract(
             def run(advance: Advance) -> int:
                 header, coords = read_tiles_header(tile_files[slide_id]), read_coords(tile_files[slide_id])
                 path = _tiled_slide(slide_id, header, folder, moved)
-                return extractor.extract(path, header, coords, target / f"{slide_id}.h5", advance)
+                return extractor.extract(path, header, coords, slide_file(target, slide_id), advance)
 
             return SlideJob(slide_id, run, slide_id in finished, listed.count if listed else 0)
 

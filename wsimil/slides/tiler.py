@@ -17,7 +17,7 @@ from wsimil.slides.tissue import mask_downsample, segment
 from wsimil.store.atomic import write_bytes
 from wsimil.store.fingerprint import slide_fingerprint
 from wsimil.store.tiles import Geometry, TilesOrigin, write_tiles
-from wsimil.store.work import Work
+from wsimil.store.work import Work, slide_file
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ class Tiler:
         write_bytes(preview, preview_jpeg(overview, tissue, coords, side))
         from_work = os.path.relpath(path.parent.resolve() / path.name, self.work.root.resolve())
         origin = TilesOrigin(str(path.absolute()), from_work, fingerprint, mpp_source, asdict(self.segmentation))
-        write_tiles(self.work.tiles / f"{slide_id}.h5", coords, geometry, origin, tissue.pieces)
+        write_tiles(slide_file(self.work.tiles, slide_id), coords, geometry, origin, tissue.pieces)
         if len(coords) == 0:
             log.warning("%s has no tile with tissue. See %s; for faint stain, lower --saturation.", path, preview)
         return len(coords)

@@ -10,6 +10,10 @@ from wsimil.names import folder_name, slide_id_of
 PathLike = str | os.PathLike[str]
 
 
+def slide_file(folder: Path, slide_id: str) -> Path:
+    return folder / f"{slide_id}.h5"
+
+
 def slide_files(folder: Path) -> dict[str, Path]:
     """A folder's HDF5 files by slide id."""
     return {slide_id_of(path.name, (".h5",)): path for path in sorted(folder.glob("[!.]*.h5"))}
