@@ -73,6 +73,7 @@ class Recipe:
     lr: float = 2e-4
     weight_decay: float = 1e-5
     seed: int = 2021
+    centre: bool = True
 
     def __post_init__(self) -> None:
         require_choice("--activation", self.activation, ("tanh", "relu"))

@@ -6,7 +6,7 @@ import torch
 
 from wsimil.models.abmil import ABMIL
 from wsimil.models.cia import CounterfactualLoss
-from wsimil.models.layers import QuarterDropout
+from wsimil.models.layers import QuarterDropout, centre_inputs
 
 
 @pytest.fixture(autouse=True)
@@ -24,8 +24,10 @@ def test_forward_follows_the_equations(tiles, activation, g):
     model, bag = ABMIL(6, 3, activation=activation).eval(), torch.randn(tiles, 6)
     for layer in (model.stem[0], model.head):
         layer.bias.data.normal_()
+    centre = torch.randn(6)
+    centre_inputs(model, centre)
     p = {name: values.numpy() for name, values in model.state_dict().items()}
-    h = np.maximum(bag.numpy() @ p["stem.0.weight"].T + p["stem.0.bias"], 0)
+    h = np.maximum((bag - centre).numpy() @ p["stem.0.weight"].T + p["stem.0.bias"], 0)
     v, u = np.split(p["attention.gates"], 2)
     scores = (g(h @ v.T) / (1 + np.exp(-h @ u.T))) @ p["attention.output.weight"][0]
     logits = p["head.weight"] @ (np.exp(scores) / np.exp(scores).sum() @ h) + p["head.bias"]

@@ -39,6 +39,19 @@ def test_models_learn(here, cia, classes, device):
     assert np.mean([row["label"] == row["predicted"] for row in rows]) > 0.9
 
 
+def test_a_large_shared_mean_does_not_stall_training(here):
+    write_cohort(here, 48, split=True)
+    for n in range(48):
+        write_bag(here / "work", f"s{n}", 20 + read_h5(here / f"work/features/toy/s{n}.h5", "features"))
+    fold = train(epochs=12, lr=1e-3).folder / "repeat_0/fold_0/model.h5"
+    uncentred = train(epochs=12, lr=1e-3, centre=False, name="raw").folder / "repeat_0/fold_0/model.h5"
+    assert read_h5(fold, "history/train_loss")[-1] < 0.1 < 0.5 < read_h5(uncentred, "history/train_loss")[-1]
+
+    slides = [row["slide_id"] for row in read_csv(fold.parents[2] / "splits.csv") if row["split"] == "train"]
+    means = [read_h5(here / f"work/features/toy/{slide}.h5", "features").mean(0) for slide in slides]
+    assert np.allclose(read_h5(fold, "weights/stem.0.centre"), np.mean(means, axis=0), atol=1e-4)
+
+
 def test_folds_and_repeats_keep_patients_together(here):
     write_cohort(here, 36, slides_per_case=3)
     run = train(folds=3, repeats=2, epochs=1)

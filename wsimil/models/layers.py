@@ -15,9 +15,34 @@ class QuarterDropout(nn.Module):
         return x * keep.to(x.dtype).div_(0.75)
 
 
-def linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
+class CentredLinear(nn.Linear):
+    """W(x − centre) + b. The centre is zero until `centre_inputs` sets it, and is never trained."""
+
+    centre: Tensor
+
+    def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
+        super().__init__(inputs, outputs, bias)
+        self.register_buffer("centre", torch.zeros(inputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        shift = self.weight @ self.centre  # taken off the bias, which spares a pass over the bag
+        return nn.functional.linear(x, self.weight, -shift if self.bias is None else self.bias - shift)
+
+
+def centre_inputs(model: nn.Module, mean_features: Tensor) -> None:
+    """Call before training, with the mean of the training tiles.
+
+    An encoder's features share a mean that can dwarf their differences. Left in, it holds the loss on a plateau
+    for dozens of epochs, where early stopping may end a model that has learnt nothing.
+    """
+    for layer in model.modules():
+        if isinstance(layer, CentredLinear):
+            layer.centre.copy_(mean_features)
+
+
+def linear(inputs: int, outputs: int, bias: bool = True, kind: type[nn.Linear] = nn.Linear) -> nn.Linear:
     """Xavier-normal weights and a zero bias."""
-    layer = nn.Linear(inputs, outputs, bias)
+    layer = kind(inputs, outputs, bias)
     nn.init.xavier_normal_(layer.weight)
     if bias:
         nn.init.zeros_(layer.bias)
@@ -25,8 +50,8 @@ def linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
 
 
 def stem(inputs: int, width: int) -> nn.Sequential:
-    """h = Dropout(ReLU(W x + b))."""
-    return nn.Sequential(linear(inputs, width), nn.ReLU(inplace=True), QuarterDropout())
+    """h = Dropout(ReLU(W(x − centre) + b))."""
+    return nn.Sequential(linear(inputs, width, kind=CentredLinear), nn.ReLU(inplace=True), QuarterDropout())
 
 
 class GatedAttention(nn.Module):

@@ -14,6 +14,7 @@ from wsimil.errors import require
 from wsimil.metrics.arrays import softmax
 from wsimil.metrics.classification import auc
 from wsimil.models.base import AttentionMIL
+from wsimil.models.layers import centre_inputs
 from wsimil.progress import Advance
 from wsimil.settings import Recipe
 
@@ -39,6 +40,8 @@ def fit(
 ) -> History:
     """Train one whole bag a step, and leave the model at its best epoch. Chance comes from torch's generator."""
     device = next(model.parameters()).device
+    if recipe.centre:
+        centre_inputs(model, sum(load(member.slide_id).mean(0) for member in train) / torch.tensor(len(train)))
     optimiser = torch.optim.Adam(model.parameters(), recipe.lr, weight_decay=recipe.weight_decay, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, recipe.epochs)
     labels = torch.tensor([member.label for member in train], device=device)

@@ -53,6 +53,7 @@ def train(
     lr: float = Recipe.lr,
     weight_decay: float = Recipe.weight_decay,
     seed: int = Recipe.seed,
+    centre: bool = Recipe.centre,
     name: str | None = None,
     device: str = "auto",
     cache_gb: float | None = None,
@@ -62,7 +63,7 @@ def train(
     require_choice("--model", model, MODELS)
     require(repeats >= 1, f"--repeats must be 1 or more, not {repeats}.")
     require(folds is None or folds >= 2, f"--folds must be 2 or more, not {folds}.")
-    recipe = Recipe(model, activation, cia, cia_weight, epochs, patience, lr, weight_decay, seed)
+    recipe = Recipe(model, activation, cia, cia_weight, epochs, patience, lr, weight_decay, seed, centre)
     folder, torch_device = Work(work), choose_device(device)
     features = folder.find_features(encoder)
     bags = Bags(features, cache_bytes(cache_gb))
