@@ -123,7 +123,8 @@ def write_bag(work, slide_id, features, encoder="toy", weights_hash="w", mpp=0.5
     geometry = Geometry(256, 0, 256, mpp, mpp, 256, 0, mpp, 256 * len(features), 256)
     origin = FeaturesOrigin(encoder, weights_hash, slide_id, slide_id, "direct", "fp32", "cpu", 4, 1)
     path = work / "features" / encoder / f"{slide_id}.h5"
-    write_features(path, [features.astype(np.float32)], features.shape[1], "float32", coords, geometry, origin)
+    count, width = features.shape
+    write_features(path, [features.astype(np.float32)], width, "float32", count, coords, geometry, origin)
 
 
 def bag_headers(slide_ids, copies=()):

@@ -6,25 +6,31 @@ from typing import TYPE_CHECKING, Any
 from wsimil.errors import WsimilError
 
 if TYPE_CHECKING:
+    from wsimil.evaluation.comparison import compare
     from wsimil.evaluation.stage import evaluate
+    from wsimil.exchange.stage import import_features
     from wsimil.features.stage import extract
     from wsimil.slides.stage import tile
+    from wsimil.studies.stage import study
     from wsimil.training.saved import load_model
     from wsimil.training.stage import train
 
-__all__ = ["WsimilError", "evaluate", "extract", "load_model", "tile", "train"]
+__all__ = ["WsimilError", "compare", "evaluate", "extract", "import_features", "load_model", "study", "tile", "train"]
 
 _HOMES = {
     "tile": "slides.stage",
     "extract": "features.stage",
+    "import_features": "exchange.stage",
     "train": "training.stage",
     "evaluate": "evaluation.stage",
+    "compare": "evaluation.comparison",
+    "study": "studies.stage",
     "load_model": "training.saved",
 }
 
 
 def __getattr__(name: str) -> Any:
-    # A stage is imported on first use, because torch takes seconds to load and only two stages need it.
+    # A stage is imported on first use, because torch takes seconds to load and not every stage needs it.
     if name not in _HOMES:
         raise AttributeError(f"module 'wsimil' has no attribute {name!r}")
     return getattr(import_module(f"wsimil.{_HOMES[name]}"), name)

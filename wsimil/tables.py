@@ -68,6 +68,12 @@ def read_table(path: Path, header_keys: Collection[str] = SLIDE_COLUMNS) -> Tabl
     )
 
 
+def read_text(path: Path) -> str:
+    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    require(text is not None, f"{path} is not a text file. Save it as UTF-8.")
+    return str(text)
+
+
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """CSV in which no text cell can run as a formula. `read_table` gives the text back as it was."""
     text = io.StringIO()
@@ -80,12 +86,10 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def _delimited_readings(path: Path) -> Iterable[list[list[str]]]:
     """The file split by each usual delimiter in turn: only the right one shows a header."""
-    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None:
-        raise WsimilError(f"{path} is not a text table. Save it as CSV (UTF-8) or as .xlsx.")
+    text = read_text(path)
     for delimiter in ",;\t|":
         try:
-            yield list(csv.reader(io.StringIO(str(text), newline=""), delimiter=delimiter, skipinitialspace=True))
+            yield list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True))
         except csv.Error as error:
             raise WsimilError(f"{path} is not a readable table ({error}). Save it as CSV (UTF-8).") from error
 

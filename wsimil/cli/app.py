@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from wsimil.cli import demo, evaluate, extract, tile, train
+from wsimil.cli import compare, demo, evaluate, extract, import_, study, tile, train
 from wsimil.cli.options import Debug
 from wsimil.cli.output import start_output
 from wsimil.errors import WsimilError, explain
@@ -15,8 +15,9 @@ from wsimil.errors import WsimilError, explain
 log = logging.getLogger(__name__)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (tile.tile, extract.extract, train.train, evaluate.evaluate, demo.demo):
+for command in (tile.tile, extract.extract, train.train, evaluate.evaluate, compare.compare, study.study, demo.demo):
     app.command()(command)
+app.command("import")(import_.import_features)
 
 
 def _print_version(asked: bool) -> None:

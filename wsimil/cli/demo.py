@@ -26,7 +26,7 @@ def demo(
     stdout.print("\n$ wsimil extract --encoder resnet50", style="bold")
     extract.extract(work, encoder="resnet50")
     stdout.print("\n$ wsimil train --cia random", style="bold")
-    train.train(work, folder / DEFAULT_LABELS, encoder="resnet50", cia="random")
+    train.train(work, labels=folder / DEFAULT_LABELS, encoder="resnet50", cia="random")
     stdout.print("\n$ wsimil evaluate --perturb", style="bold")
     evaluate.evaluate(work, perturb=True, annotations=folder / DEFAULT_ANNOTATIONS)
     stdout.print("\nThese figures are from synthetic slides. They show that the pipeline works, and nothing more.")

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 import wsimil
-from wsimil.cli.options import WORK, Debug, Device, Overwrite, Work, Workers
+from wsimil.cli.options import WORK, Debug, Device, Overwrite, Work, Workers, api_options
 from wsimil.cli.output import finish_stage
 from wsimil.features.encoders import ENCODERS
 from wsimil.settings import DEFAULT_ENCODER
@@ -25,17 +25,4 @@ def extract(
     debug: Debug = False,
 ) -> None:
     """Turn each tile into a feature vector."""
-    report = wsimil.extract(
-        work=work,
-        encoder=encoder,
-        weights=weights,
-        device=device,
-        precision=precision,
-        batch_size=batch_size,
-        dtype=dtype,
-        reader=reader,
-        slides=slides,
-        workers=workers,
-        overwrite=overwrite,
-    )
-    finish_stage("Encoded", report)
+    finish_stage("Encoded", wsimil.extract(**api_options(locals())))

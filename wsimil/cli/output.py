@@ -3,14 +3,9 @@
 import io
 import logging
 import sys
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
 import typer
-from rich.box import SIMPLE_HEAD
 from rich.console import Console
-from rich.table import Table
 
 from wsimil.errors import counted, listing
 from wsimil.progress import stderr
@@ -19,11 +14,6 @@ from wsimil.runner import Report
 stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 _LEVELS = {logging.WARNING: ("warning: ", "yellow"), logging.ERROR: ("error: ", "red")}
-_CLASSIFICATION = {"auc": "AUC", "f1": "F1", "accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy"}
-_BY_SCORE = {
-    "faithfulness": {"aupc": "AUPC", "aopcr": "AOPCR"},
-    "localization": {"auprc": "AUPRC", "pg@5": "PG@5"},
-}
 
 
 class _AboveProgressBar(logging.Handler):
@@ -54,28 +44,3 @@ def finish_stage(verb: str, report: Report) -> None:
     stdout.print(f"{'; '.join(parts)}. Output: {report.folder}")
     if report.failed:
         raise typer.Exit(1)
-
-
-def print_metrics(metrics: dict[str, Any], path: Path) -> None:
-    run = metrics["run"]
-    stdout.print(f"\n{run['name']}: {counted(run['models'], 'model')}, positive class {run['positive']}", style="bold")
-    table = Table("Metric", "Tile score", box=SIMPLE_HEAD)
-    for heading in ("Mean", "SD", "95% interval", "Slides"):
-        table.add_column(heading, justify="right")
-    for name, score, figure in _rows(metrics):
-        mean, std = ("-" if figure[key] is None else f"{figure[key]:.1f}" for key in ("mean", "std"))
-        interval = "{:.1f} to {:.1f}".format(*figure["ci95"]) if figure["ci95"] else "-"
-        table.add_row(name, score, mean, std, interval, str(figure["n"]))
-    stdout.print(table, soft_wrap=False)
-    if metrics["faithfulness"]:
-        stdout.print("Lower is better for AUPC, higher for the rest.")
-    stdout.print(f"Output: {path}")
-
-
-def _rows(metrics: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    for key, name in _CLASSIFICATION.items():
-        yield name, "", metrics["classification"][key]
-    for section, names in _BY_SCORE.items():
-        for key, name in names.items():
-            for score, figures in (metrics[section] or {}).items():
-                yield name, score, figures[key]

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import wsimil
-from wsimil.cli.options import WORK, Debug, Overwrite, Work, Workers
+from wsimil.cli.options import WORK, Debug, Overwrite, Work, Workers, api_options
 from wsimil.cli.output import finish_stage
 from wsimil.settings import DEFAULT_MPP_TOLERANCE, DEFAULT_SLIDES, PRESETS, Segmentation, Tiling
 
@@ -43,21 +43,5 @@ def tile(
     debug: Debug = False,
 ) -> None:
     """Find the tissue on each slide and lay a grid of tiles over it."""
-    report = wsimil.tile(
-        slides or DEFAULT_SLIDES,
-        work=work,
-        size=size,
-        magnification=magnification,
-        mpp=mpp,
-        overlap=overlap,
-        slide_mpp=slide_mpp,
-        mpp_tolerance=mpp_tolerance,
-        allow_upsampling=allow_upsampling,
-        preset=preset,
-        saturation=saturation,
-        min_area=min_area,
-        min_tissue=min_tissue,
-        workers=workers,
-        overwrite=overwrite,
-    )
-    finish_stage("Tiled", report)
+    slides = slides or [Path(DEFAULT_SLIDES)]
+    finish_stage("Tiled", wsimil.tile(**api_options(locals())))

@@ -1,48 +1,43 @@
-"""A folder of features as bags, kept in memory as far as a budget allows."""
+"""Bags: what a model is given at once. A whole bag is a slide or a patient; sampled bags are parts of one."""
 
-from dataclasses import asdict
-from pathlib import Path
-from typing import Any
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from wsimil.errors import WsimilError, differences
-from wsimil.store.features import FeaturesHeader, read_feature_coords, read_features, read_features_header
-from wsimil.store.work import slide_files
+from wsimil.cohort.members import Member
+from wsimil.errors import listing, require
 
 
-class Bags:
-    def __init__(self, folder: Path, budget_bytes: int) -> None:
-        self._paths = slide_files(folder)
-        self.headers = {slide_id: read_features_header(path) for slide_id, path in self._paths.items()}
-        self._cache: dict[str, np.ndarray] = {}
-        self._bytes_left = budget_bytes
-
-        first, *others = self.headers
-        self.feature_set = _feature_set(self.headers[first])
-        for slide_id in others:
-            if changes := differences(_feature_set(self.headers[slide_id]), self.feature_set):
-                raise WsimilError(
-                    f"{self._paths[slide_id]} cannot be trained on beside {self._paths[first].name}: it has {changes}. "
-                    "Remove the odd files, or run `wsimil extract --overwrite`."
-                )
-
-    def features(self, slide_id: str) -> np.ndarray:
-        """(tiles, width), in the stored dtype. Do not change it."""
-        if slide_id in self._cache:
-            return self._cache[slide_id]
-        bag = read_features(self._paths[slide_id])
-        # Nothing is evicted: every epoch visits every bag, so a bag dropped for a newer one would be missed as surely.
-        if bag.nbytes <= self._bytes_left:
-            self._cache[slide_id] = bag
-            self._bytes_left -= bag.nbytes
-        return bag
-
-    def coords(self, slide_id: str) -> np.ndarray:
-        return read_feature_coords(self._paths[slide_id])
+@dataclass(frozen=True)
+class Bag:
+    name: str  # the slide's id, or the patient's
+    case_id: str
+    label: int
+    slide_ids: tuple[str, ...]
 
 
-def _feature_set(header: FeaturesHeader) -> dict[str, Any]:
-    """What all the bags of a model must share. Width alone says little: UNI and ResNet50 both give 1024."""
-    made_by = {"encoder": header.origin.encoder, "weights_hash": header.origin.weights_hash, "width": header.width}
-    return made_by | asdict(header.geometry.tiling)
+def whole_bags(members: Sequence[Member], by_patient: bool) -> list[Bag]:
+    groups = defaultdict(list)
+    for member in members:
+        groups[member.case_id if by_patient else member.slide_id].append(member)
+    mixed = [name for name, group in groups.items() if len({member.label for member in group}) > 1]
+    require(
+        not mixed,
+        f"--patient-bags needs one label per patient, and the slides of {listing(mixed)} differ. "
+        "Give every slide its patient's label.",
+    )
+    return [
+        Bag(name, group[0].case_id, group[0].label, tuple(member.slide_id for member in group))
+        for name, group in groups.items()
+    ]
+
+
+def deal(count: int, size: int, seed: int = 0) -> np.ndarray:
+    """`count` tiles, shuffled into the fewest bags of `size`, (bags, size). The last is filled up from the start.
+
+    Each bag's tiles are in their first order, which matters to TransMIL.
+    """
+    shuffled = np.random.default_rng(seed).permutation(count)
+    return np.sort(np.resize(shuffled, (-(-count // size), size)))

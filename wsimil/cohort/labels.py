@@ -26,6 +26,7 @@ class LabelRow:
     label: str
     case_id: str
     split: str
+    site: str
 
 
 @dataclass(frozen=True)
@@ -36,19 +37,22 @@ class LabelTable:
     has_cases: bool
 
 
-def read_labels(path: Path, slide_ids: Container[str], target: str | None, case_column: str | None) -> LabelTable:
+def read_labels(
+    path: Path, slide_ids: Container[str], target: str | None, case_column: str | None, site_column: str | None = None
+) -> LabelTable:
     require(path.exists(), f"{path} does not exist. Pass --labels with a table of slide_id and label.")
     table = read_table(path)
     slide = table.need(SLIDE_COLUMNS, "Name the column of slides slide_id.")
     case = table.need([case_column], "Check --case-column.") if case_column else _case_column(table)
     split = table.find(*SPLIT_COLUMNS)
-    label = table.need([target], "Check --target.") if target else _label_column(table, {slide, case, split})
+    site = table.need([site_column], "Check --site-column.") if site_column else None
+    label = table.need([target], "Check --target.") if target else _label_column(table, {slide, case, split, site})
 
     rows: dict[str, LabelRow] = {}
     for line, cells in zip(table.lines, table.rows, strict=True):
         if cells[slide]:
             slide_id = match_slide_id(cells[slide], slide_ids)
-            texts = ["" if column is None else cells[column] for column in (label, case, split)]
+            texts = ["" if column is None else cells[column] for column in (label, case, split, site)]
             earlier = vars(rows.get(slide_id, LabelRow(*texts))).values()
             for before, now in zip(earlier, texts, strict=True):
                 if before and now and folded(before) != folded(now):

@@ -3,15 +3,18 @@
 import logging
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from wsimil.cohort.labels import LabelTable
 from wsimil.cohort.patients import find_patients
 from wsimil.errors import counted, listing, require
 from wsimil.names import folded
 from wsimil.store.features import FeaturesHeader
+from wsimil.store.tiles import TilesHeader
 
 log = logging.getLogger(__name__)
+
+Headers = Mapping[str, FeaturesHeader | TilesHeader]
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,10 @@ class Member:
 class Cohort:
     members: list[Member]  # in order of id, so that the table's row order decides nothing
     classes: list[str]
+    sites: dict[str, str] = field(default_factory=dict)  # by patient; empty unless folds keep sites together
 
 
-def build_cohort(table: LabelTable, bags: Mapping[str, FeaturesHeader], case_pattern: str | None) -> Cohort:
+def build_cohort(table: LabelTable, bags: Headers, case_pattern: str | None) -> Cohort:
     tile_counts = {slide_id: header.count for slide_id, header in bags.items()}
     labelled = {slide_id: row.label for slide_id, row in sorted(table.rows.items()) if row.label}
     require(

@@ -20,7 +20,7 @@ def find_patients(table: LabelTable, slide_fingerprints: Mapping[str, str], patt
     """Each slide's patient: from the user's pattern, else the table, else the slide's id."""
     slide_ids = list(slide_fingerprints)
     if pattern is not None:
-        cases = _by_pattern(slide_ids, pattern)
+        cases = by_pattern(slide_ids, pattern, "--case-pattern")
     else:
         cases = {slide_id: table.rows[slide_id].case_id or _public_case(slide_id) for slide_id in slide_ids}
         if unknown := [slide_id for slide_id, case in cases.items() if not case]:
@@ -38,16 +38,17 @@ def _public_case(slide_id: str) -> str:
     return found[1] if found else ""
 
 
-def _by_pattern(slide_ids: Sequence[str], pattern: str) -> dict[str, str]:
+def by_pattern(slide_ids: Sequence[str], pattern: str, option: str) -> dict[str, str]:
+    """The pattern's first group, or all that it matches, in each slide's id."""
     try:
         compiled = re.compile(pattern)
     except re.error as error:
-        raise WsimilError(f"--case-pattern {pattern} is not a regular expression ({error}).") from error
+        raise WsimilError(f"{option} {pattern} is not a regular expression ({error}).") from error
     matches = {slide_id: compiled.search(slide_id) for slide_id in slide_ids}
-    cases = {slide_id: match[min(compiled.groups, 1)] if match else "" for slide_id, match in matches.items()}
-    unmatched = [slide_id for slide_id, case in cases.items() if not case]
-    require(not unmatched, f"--case-pattern {pattern} finds no patient in {listing(unmatched)}. Widen it.")
-    return cases
+    found = {slide_id: match[min(compiled.groups, 1)] if match else "" for slide_id, match in matches.items()}
+    unmatched = [slide_id for slide_id, text in found.items() if not text]
+    require(not unmatched, f"{option} {pattern} finds nothing in {listing(unmatched)}. Widen it.")
+    return found
 
 
 def _refuse_hints_of_shared_patients(table: LabelTable, slide_ids: Sequence[str]) -> None:

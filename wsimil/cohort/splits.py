@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wsimil.cohort.members import Cohort, Member
+from wsimil.cohort.sites import deal_sites, refuse_shared_sites
 from wsimil.cohort.split_files import GivenFold
 from wsimil.errors import WsimilError, counted, listing, require
 
@@ -27,7 +28,7 @@ class Fold:
 
 
 def cross_validation(cohort: Cohort, folds: int, repeat: int, seed: int) -> list[Fold]:
-    """Stratified folds of whole patients."""
+    """Stratified folds of whole patients, and of whole sites where the cohort has them."""
     for label, name in enumerate(cohort.classes):
         patients = len({member.case_id for member in cohort.members if member.label == label})
         require(
@@ -36,11 +37,9 @@ def cross_validation(cohort: Cohort, folds: int, repeat: int, seed: int) -> list
             "Lower --folds, or blank that label in the table.",
         )
     rng = np.random.default_rng([seed, repeat])
-    # Dealt like cards, one class after another, so that folds differ by at most one patient, in all and per class.
-    deck = [case for stratum in _shuffled_strata(cohort.members, rng) for case in stratum]
     result = []
-    for number in range(folds):
-        test, rest = _take(cohort.members, set(deck[number::folds]))
+    for number, tested in enumerate((deal_sites if cohort.sites else _deal_patients)(cohort, folds, rng)):
+        test, rest = _take(cohort.members, tested)
         val, train = _hold_out_validation(rest, rng)
         result.append(_trainable(Fold(repeat, number, train, val, test), cohort.classes, f"Fold {number}"))
     return result
@@ -61,11 +60,18 @@ def given_folds(cohort: Cohort, given: Sequence[GivenFold], repeat: int, seed: i
                 f"{fold.source} leaks: it has {counted(len(leaked), 'patient')} on more than one side "
                 f"({listing(leaked, 20)}). Keep each patient's slides in one of train, val and test."
             )
+        refuse_shared_sites(cohort, test, train + val, fold.source)
         require(bool(test), f"{fold.source} has no test slide with a label and features. Mark some slides as test.")
         if not val:
             val, train = _hold_out_validation(train, rng)
         result.append(_trainable(Fold(repeat, number, train, val, test), cohort.classes, fold.source))
     return result
+
+
+def _deal_patients(cohort: Cohort, folds: int, rng: np.random.Generator) -> list[set[str]]:
+    """Like cards, one class after another, so that folds differ by at most one patient, in all and per class."""
+    deck = [case for stratum in _shuffled_strata(cohort.members, rng) for case in stratum]
+    return [set(deck[number::folds]) for number in range(folds)]
 
 
 def _shuffled_strata(members: Sequence[Member], rng: np.random.Generator) -> list[list[str]]:

@@ -3,16 +3,18 @@
 from collections.abc import Container, Mapping
 from pathlib import Path
 
+import numpy as np
 import shapely
 
 from wsimil.errors import WsimilError, require, require_choice
 from wsimil.evaluation.asap import ROLES, read_tumour
+from wsimil.metrics.froc import Lesions
 from wsimil.names import match_slide_id, slide_id_of
 from wsimil.store.fingerprint import fingerprint
 
 
 class Annotations:
-    """Each file is read once, however many models and runs were tested on its slide."""
+    """Each file is read, and laid over its slide's tiles, once, however many models and runs were tested on them."""
 
     def __init__(self, folder: Path, group_roles: Mapping[str, str]) -> None:
         require(folder.is_dir(), f"{folder} is not a folder. Give --annotations the folder of ASAP XML files.")
@@ -21,6 +23,7 @@ class Annotations:
         self.folder, self._group_roles = folder, group_roles
         self._paths = [path for path in sorted(folder.rglob("[!.]*")) if path.suffix.lower() == ".xml"]
         self._read: dict[Path, shapely.Geometry] = {}
+        self.on_tiles: dict[tuple[Path, str], tuple[np.ndarray, Lesions | None]] = {}  # by file and tile grid
 
     def files(self, slide_ids: Container[str]) -> dict[str, Path]:
         """The files of those of these slides that have one: `a.xml` or `a.svs.xml`."""

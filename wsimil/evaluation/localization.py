@@ -2,86 +2,99 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
-import shapely
 
-from wsimil.errors import counted, listing
-from wsimil.evaluation.annotations import Annotations
-from wsimil.evaluation.scores import SCORES, tile_score
+from wsimil.errors import listing
+from wsimil.evaluation.estimates import Estimates
+from wsimil.evaluation.scores import scores_of, tile_score
+from wsimil.evaluation.truth import SlideTruth, Truth
 from wsimil.metrics.arrays import weighted_mean
-from wsimil.metrics.intervals import Figure, PatientDraws, over_models
-from wsimil.metrics.localization import average_precision, pointing_hit, tiles_on
+from wsimil.metrics.froc import Findings, detections, findings, froc, neighbours
+from wsimil.metrics.intervals import ByModel, PatientDraws
+from wsimil.metrics.localization import pointing_hit, precision_recall
 from wsimil.store.evaluations import SlideResults
-from wsimil.store.predictions import SlidePrediction, read_tile_scores
+from wsimil.store.predictions import TileScores, read_tile_scores
 from wsimil.store.runs import FinishedFold
 
 log = logging.getLogger(__name__)
 
-_METRICS = ("auprc", "pg@5", "auprc_per_slide", "auprc_all_slides")
+_METRICS = ("auprc", "pg@5", "best_f1", "froc", "auprc_per_slide", "auprc_all_slides")
 
 
-def known_tumour(
-    slides: Iterable[SlidePrediction], positive: int, annotations: Annotations
-) -> dict[str, shapely.Geometry]:
-    """The tumour on each slide where it is known. It is empty on a slide of another class."""
-    labels = {slide.slide_id: slide.label for slide in slides}
-    drawn = {slide_id: annotations.tumour(path) for slide_id, path in annotations.files(labels).items()}
-    regions = {slide_id: drawn.get(slide_id, shapely.Polygon()) for slide_id in labels}
-    unknown = [slide_id for slide_id, label in labels.items() if label == positive and regions[slide_id].is_empty]
-    at_odds = [slide_id for slide_id, label in labels.items() if label != positive and not regions[slide_id].is_empty]
-    for slide_ids, reason in ((unknown, "positive with no tumour"), (at_odds, "of another class with tumour")):
-        if slide_ids:
-            count, names = counted(len(slide_ids), "slide"), listing(slide_ids)
-            log.warning(
-                "Left out of localisation, as %s drawn in %s: %s (%s).", reason, annotations.folder, count, names
-            )
-    return {slide_id: regions[slide_id] for slide_id in regions.keys() - {*unknown, *at_odds}}
+@dataclass(frozen=True)
+class _Scored:
+    """One slide under one score."""
+
+    is_tumour: np.ndarray
+    scores: np.ndarray  # on a scale that all slides share
+    hit: float
+    precision: float
+    findings: Findings | None
 
 
-def localization_figures(
-    folds: Sequence[FinishedFold], regions: Mapping[str, shapely.Geometry], positive: int, draws: PatientDraws
-) -> tuple[dict[str, dict[str, Figure]], list[SlideResults]]:
-    """The run's figures, and each fold's values per annotated slide."""
+def localization_estimates(
+    folds: Sequence[FinishedFold], truth: Truth, positive: int, draws: PatientDraws
+) -> tuple[Estimates, list[SlideResults]]:
+    """The run's estimates, and each fold's values per annotated slide."""
     values: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
-    results = []
+    results, names = [], scores_of(folds[0])
     missed: set[str] = set()
     for fold in folds:
-        slides = [slide for slide in fold.predictions.slides if slide.slide_id in regions]
-        truths, scores = _tiles(fold, slides, regions, positive)
+        slides = [slide for slide in fold.predictions.slides if slide.slide_id in truth.regions]
+        stored = zip(slides, read_tile_scores(fold.folder.predictions, ([slide] for slide in slides)), strict=True)
+        scored = [_score(tiles, truth.of(slide, tiles.coords), names, positive) for slide, tiles in stored]
         annotated = [index for index, slide in enumerate(slides) if slide.label == positive]
-        missed.update(slides[index].slide_id for index in annotated if not truths[index].any())
-        weights = draws.weights(slide.case_id for slide in slides)
-        arrays: dict[str, np.ndarray] = {}
-        for score in SCORES if annotated else ():
-            own_scores, own_truths = [scores[score][i] for i in annotated], [truths[i] for i in annotated]
-            pairs = list(zip(own_scores, own_truths, strict=True))
-            hits = np.array([pointing_hit(*pair) for pair in pairs], float)
-            precisions = np.concatenate([average_precision([s], [truth], np.ones((1, 1))) for s, truth in pairs])
-            arrays |= {f"{score}/pg@5": 100 * hits, f"{score}/auprc": 100 * precisions}
-            values[score, "auprc"].append(average_precision(own_scores, own_truths, weights[:, annotated]))
-            values[score, "pg@5"].append(weighted_mean(hits, weights[:, annotated]))
-            values[score, "auprc_per_slide"].append(weighted_mean(precisions, weights[:, annotated]))
-            values[score, "auprc_all_slides"].append(average_precision(scores[score], truths, weights))
+        missed.update(slides[i].slide_id for i in annotated if not scored[i][names[0]].is_tumour.any())
+        weights, arrays = draws.weights(slide.bag_id for slide in slides), {}
+        for score in names if annotated else ():
+            every = [slide[score] for slide in scored]
+            arrays[f"{score}/pg@5"] = 100 * np.array([every[index].hit for index in annotated])
+            arrays[f"{score}/auprc"] = 100 * np.array([every[index].precision for index in annotated])
+            for metric, by_draw in _metrics(every, annotated, weights).items():
+                values[score, metric].append(by_draw)
         results.append(SlideResults([slides[index].slide_id for index in annotated], arrays))
     if missed:
         log.warning("No tile lies on the annotated tumour of %s, which counts as a miss.", listing(sorted(missed)))
 
-    counts = dict.fromkeys(_METRICS, sum(not region.is_empty for region in regions.values()))
-    counts |= {"auprc_per_slide": counts["auprc"] - len(missed), "auprc_all_slides": len(regions)}
-    figures = {score: {name: over_models(values[score, name], counts[name]) for name in _METRICS} for score in SCORES}
-    return figures, results
+    counts = dict.fromkeys(_METRICS, sum(not region.is_empty for region in truth.regions.values()))
+    counts["auprc_per_slide"] -= len(missed)
+    counts |= dict.fromkeys(("froc", "auprc_all_slides"), len(truth.regions))
+    return {
+        ("localization", score, metric): ByModel.percent(values[score, metric], counts[metric])
+        for score in names
+        for metric in _METRICS
+    }, results
 
 
-def _tiles(
-    fold: FinishedFold, slides: Sequence[SlidePrediction], regions: Mapping[str, shapely.Geometry], positive: int
-) -> tuple[list[np.ndarray], dict[str, list[np.ndarray]]]:
-    """Each slide's tumour tiles, and its scores for the positive class whatever its label, so that none leaks in."""
-    truths, scores = [], defaultdict(list)
-    stored = read_tile_scores(fold.folder.predictions, [slide.slide_id for slide in slides])
-    for slide, tiles in zip(slides, stored, strict=True):
-        truths.append(tiles_on(regions[slide.slide_id], tiles.coords, slide.patch_size_level0))
-        for score in SCORES:
-            scores[score].append(tile_score(tiles, score, positive))
-    return truths, scores
+def _score(tiles: TileScores, truth: SlideTruth, names: Sequence[str], positive: int) -> dict[str, _Scored]:
+    """The scores are for the positive class whatever the slide's label, so that none leaks in."""
+    pairs = None if truth.centres_um is None else neighbours(truth.centres_um)
+    scored = {}
+    for name in names:
+        within, across = (tile_score(tiles, name, positive, across_slides) for across_slides in (False, True))
+        precision = precision_recall([within], [truth.is_tumour], np.ones((1, 1))).average_precision.item()
+        found = (
+            findings(across, detections(across, pairs), truth.lesions) if truth.lesions and pairs is not None else None
+        )
+        scored[name] = _Scored(truth.is_tumour, across, float(pointing_hit(within, truth.is_tumour)), precision, found)
+    return scored
+
+
+def _metrics(every: Sequence[_Scored], annotated: list[int], weights: np.ndarray) -> dict[str, np.ndarray]:
+    """One model's value of each metric in each draw."""
+    own, own_weights = [every[index] for index in annotated], weights[:, annotated]
+    on_annotated, on_all = (
+        precision_recall([slide.scores for slide in slides], [slide.is_tumour for slide in slides], counts)
+        for slides, counts in ((own, own_weights), (every, weights))
+    )
+    found = [slide.findings for slide in every if slide.findings]
+    return {
+        "auprc": on_annotated.average_precision,
+        "best_f1": on_annotated.best_f1,
+        "pg@5": weighted_mean(np.array([slide.hit for slide in own]), own_weights),
+        "auprc_per_slide": weighted_mean(np.array([slide.precision for slide in own]), own_weights),
+        "auprc_all_slides": on_all.average_precision,
+    } | ({"froc": froc(found, weights)} if found else {})

@@ -3,10 +3,18 @@
 import numpy as np
 
 from wsimil.store.predictions import TileScores
+from wsimil.store.runs import FinishedFold
 
 SCORES = ("attention", "contribution")
 
 
-def tile_score(tiles: TileScores, score: str, target: int) -> np.ndarray:
-    """(N,). Attention is the same for every class; contribution is for `target`."""
-    return tiles.attention if score == "attention" else tiles.contribution[:, target]
+def scores_of(fold: FinishedFold) -> list[str]:
+    return [score for score in SCORES if score in fold.predictions.tile_datasets]
+
+
+def tile_score(tiles: TileScores, score: str, target: int, across_slides: bool = False) -> np.ndarray:
+    """(N,), for the class `target` where the score depends on the class."""
+    values = getattr(tiles, score)
+    if across_slides and score == "attention" and tiles.attention_across_slides is not None:
+        values = tiles.attention_across_slides
+    return values[:, target if values.shape[1] > 1 else 0]

@@ -32,6 +32,7 @@ class EncoderSpec:
     arguments: dict[str, Any] = field(default_factory=dict)
     left_out: tuple[str, ...] = ()  # layers after the one whose output is pooled
     gated: bool = False
+    library: str = "timm"
 
 
 ENCODERS = {
@@ -52,6 +53,7 @@ ENCODERS = {
             {"init_values": 1e-5, "dynamic_img_size": True},
             gated=True,
         ),
+        EncoderSpec("shufflenet_v2", "shufflenet_v2_x1_0", None, Preprocessing(), {}, ("fc",), library="torchvision"),
     )
 }
 

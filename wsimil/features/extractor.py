@@ -40,7 +40,7 @@ class Extractor:
                 workers=self.workers,
             )
             batches = self._batches(reader, len(coords), advance)
-            write_features(target, batches, engine.width, engine.dtype, coords, geometry, origin)
+            write_features(target, batches, engine.width, engine.dtype, len(coords), coords, geometry, origin)
         return len(coords)
 
     def _batches(self, reader: SquareReader, count: int, advance: Advance) -> Iterator[np.ndarray]:

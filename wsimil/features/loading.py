@@ -5,6 +5,7 @@ from pathlib import Path
 
 import timm
 import torch
+import torchvision
 from timm.models import load_state_dict, load_state_dict_from_hf
 from torch import Tensor, nn
 
@@ -24,10 +25,12 @@ class Encoder:
 
 def load_encoder(spec: EncoderSpec, weights: Path | None) -> Encoder:
     model = _architecture(spec)
-    config = model.pretrained_cfg
-    assert isinstance(config, dict)
+    config = getattr(model, "pretrained_cfg", {})
     hub = spec.hub or config.get("hf_hub_id")
-    state = _from_file(weights) if weights else _from_hub(spec, hub)
+    if weights:
+        state = _from_file(weights)
+    else:
+        state = _from_torchvision(spec) if spec.library == "torchvision" else _from_hub(spec, hub)
 
     classifier = config.get("classifier") or ()
     unused_layers = (*spec.left_out, *([classifier] if isinstance(classifier, str) else classifier))
@@ -52,7 +55,10 @@ def _architecture(spec: EncoderSpec) -> nn.Module:
     # architectures: others compute buffers in their constructors that no weights file restores.
     try:
         with torch.device("meta" if spec.name in ENCODERS else "cpu"):
-            model = timm.create_model(spec.architecture, num_classes=0, **spec.arguments)
+            if spec.library == "torchvision":
+                model = torchvision.models.get_model(spec.architecture)
+            else:
+                model = timm.create_model(spec.architecture, num_classes=0, **spec.arguments)
     except (RuntimeError, OSError, ValueError, AssertionError) as error:
         raise WsimilError(
             f"timm cannot build {spec.architecture} ({_first_line(error)}). Check the name against timm.list_models()."
@@ -72,6 +78,17 @@ def _from_file(path: Path) -> dict[str, Tensor]:
         raise WsimilError(
             f"{path} is not a file of plain weights: it is damaged, incomplete, or holds pickled code. "
             "Download it again, or save the model's state_dict."
+        ) from error
+
+
+def _from_torchvision(spec: EncoderSpec) -> dict[str, Tensor]:
+    weights = torchvision.models.get_model_weights(spec.architecture)["IMAGENET1K_V1"]
+    try:
+        return weights.get_state_dict(progress=False, check_hash=True, weights_only=True)
+    except (OSError, RuntimeError) as error:  # the latter for a file that fails its hash
+        raise WsimilError(
+            f"The weights of {spec.name} could not be downloaded ({_first_line(error)}). "
+            f"Check the connection, or download {weights.url} and pass --weights FILE."
         ) from error
 
 

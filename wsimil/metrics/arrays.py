@@ -1,5 +1,8 @@
 """Array steps that the metrics share. NaN means undefined throughout."""
 
+from collections.abc import Sequence
+from typing import Literal
+
 import numpy as np
 
 
@@ -26,3 +29,10 @@ def mean_of_defined(values: np.ndarray | list[np.ndarray]) -> np.ndarray:
 def weighted_mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Of the defined values (n,), for each row of weights (draws, n)."""
     return ratio(weights @ np.nan_to_num(values), weights @ ~np.isnan(values))
+
+
+def weighted_counts(
+    slides: Sequence[np.ndarray], cuts: np.ndarray, weights: np.ndarray, side: Literal["left", "right"] = "right"
+) -> np.ndarray:
+    """How many of the slides' sorted values are at or below each cut (`left`: below), (draws, cuts)."""
+    return weights @ np.array([np.searchsorted(values, cuts, side) for values in slides], float)

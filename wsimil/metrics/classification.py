@@ -36,6 +36,13 @@ def balanced_accuracy(labels: np.ndarray, predicted: np.ndarray, weights: np.nda
     return mean_of_defined([accuracy(labels, predicted, weights * (labels == label)) for label in np.unique(labels)])
 
 
+def log_loss(bag_logits: np.ndarray, label: int) -> float:
+    """−log of the mean probability that a slide's bags, (bags, C), give its label."""
+    logits = bag_logits.astype(np.float64)
+    log_probabilities = logits[:, label] - np.logaddexp.reduce(logits, axis=1)
+    return float(np.log(len(logits)) - np.logaddexp.reduce(log_probabilities))
+
+
 def best_threshold(is_positive: np.ndarray, probabilities: np.ndarray) -> float:
     """The t for which `probability >= t` has the highest TPR − FPR; among equals, the nearest to 0.5."""
     # The rates change only at a probability, so each stretch of equal thresholds has its point nearest 0.5 here.

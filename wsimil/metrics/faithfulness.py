@@ -6,24 +6,32 @@ from wsimil.metrics.arrays import softmax
 
 STEPS = 100
 RANDOM_ORDERS = 3
+_MILLET_STEPS = slice(0, 51, 5)
 
 
-def removal_curve(
-    attention: np.ndarray, tile_logits: np.ndarray, blank_logits: np.ndarray, order: np.ndarray, label: int
-) -> np.ndarray:
-    """The probability of `label` with the first 0%, 1%, ..., 99% of `order` removed, then for an all-zero bag.
+def removed_counts(tiles: int) -> np.ndarray:
+    """How many tiles are gone at 0%, 1%, ..., 99%."""
+    return np.arange(STEPS) * tiles // STEPS
 
-    A bag's logits are the attention-weighted mean of its tiles' logits, and no tile's values depend on the
-    others. So running sums from the last tile backwards give every step without running the model again.
+
+def pooled_after_removal(attention: np.ndarray, values: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Each branch's softmax-weighted mean of the values at each step: (K, N) and (N, H) to (100, K, H).
+
+    The tiles that go at one step are pooled once, as a block. Each step then pools the blocks that are left, by
+    the logarithms of their weights: once the top tiles are gone, exp(u) of the rest may underflow.
     """
-    scores = attention[order[::-1]].astype(np.float64)  # (N,)
-    logits = tile_logits[order[::-1]].astype(np.float64)  # (N, C)
-    last_kept = len(order) - 1 - np.arange(STEPS) * len(order) // STEPS
-    # Summed as logarithms: once the top tiles are gone, exp(u) of the rest may underflow. That needs positive
-    # logits, and adding one number to all of them changes no probability.
-    total = np.logaddexp.accumulate(scores)[last_kept]
-    weighted = np.logaddexp.accumulate(scores[:, None] + np.log(logits - logits.min() + 1))[last_kept]
-    return softmax(np.vstack([np.exp(weighted - total[:, None]), blank_logits]))[:, label]
+    starts, steps = np.unique(removed_counts(len(order)), return_inverse=True)
+    sizes = np.diff(starts, append=len(order))
+    scores = attention[:, order].astype(np.float64)
+    peaks = np.maximum.reduceat(scores, starts, axis=1)  # (K, blocks)
+    weights = np.exp(scores - peaks.repeat(sizes, axis=1))
+    totals = np.add.reduceat(weights, starts, axis=1)
+    blocks = (slice(start, start + size) for start, size in zip(starts.tolist(), sizes.tolist(), strict=True))
+    weights = weights.astype(values.dtype)  # so that the values are not converted
+    means = np.stack([weights[:, block] @ values[order[block]] for block in blocks], axis=1) / totals[..., None]
+
+    is_left = np.arange(len(starts)) >= steps[:, None]  # (100, blocks)
+    return (softmax(np.where(is_left, (peaks + np.log(totals))[:, None], -np.inf)) @ means).swapaxes(0, 1)
 
 
 def aupc(curves: np.ndarray) -> np.ndarray:
@@ -34,3 +42,8 @@ def aupc(curves: np.ndarray) -> np.ndarray:
 def aopcr(curves: np.ndarray, random_curves: np.ndarray) -> np.ndarray:
     """How much more a ranking's removal hurts than random removal, (..., orders, 101). Higher is more faithful."""
     return aupc(random_curves).mean(-1) - aupc(curves)
+
+
+def aopcr_millet(logits: np.ndarray, random_logits: np.ndarray) -> np.ndarray:
+    """MILLET's AOPCR: how much lower the logit is than under random removal, on average at 0%, 5%, ..., 50%."""
+    return random_logits[..., _MILLET_STEPS].mean((-2, -1)) - logits[..., _MILLET_STEPS].mean(-1)

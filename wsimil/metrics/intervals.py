@@ -1,7 +1,8 @@
-"""Means, spreads and bootstrap intervals, on the papers' scale of 0 to 100."""
+"""Means, spreads and bootstrap intervals, of one run and of the difference between two."""
 
-from collections.abc import Iterable, Sequence
-from typing import TypedDict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self, TypedDict
 
 import numpy as np
 
@@ -18,32 +19,77 @@ class Figure(TypedDict):
 
 
 class PatientDraws:
-    """Patients drawn with replacement, once for all models. Row 0 is the cohort as it is."""
+    """Patients drawn with replacement. The same patients always get the same draws; row 0 is the cohort as it is."""
 
-    def __init__(self, case_ids: Iterable[str]) -> None:
-        self._columns = {case: column for column, case in enumerate(sorted(set(case_ids)))}
-        patients = len(self._columns)
-        drawn = np.random.default_rng(0).multinomial(patients, np.full(patients, 1 / patients), DRAWS)
-        self._counts = np.vstack([np.ones(patients), drawn])
+    def __init__(self, case_of_bag: Mapping[str, str]) -> None:
+        columns = {case: column for column, case in enumerate(sorted(set(case_of_bag.values())))}
+        self._columns = {bag: columns[case] for bag, case in case_of_bag.items()}
+        drawn = np.random.default_rng(0).multinomial(len(columns), np.full(len(columns), 1 / len(columns)), DRAWS)
+        self._counts = np.vstack([np.ones(len(columns)), drawn])
 
-    def weights(self, case_ids: Iterable[str]) -> np.ndarray:
-        """How often each of these patients' slides counts, (1 + DRAWS, slides)."""
-        return self._counts[:, [self._columns[case] for case in case_ids]]
-
-
-def over_models(values: Sequence[np.ndarray], slides: int) -> Figure:
-    """From each model's value in each draw."""
-    by_model = np.reshape(values, (-1, 1 + DRAWS))
-    return _figure(by_model[:, 0], mean_of_defined(by_model)[1:], slides)
+    def weights(self, bag_ids: Iterable[str]) -> np.ndarray:
+        """How often each of these bags counts, (1 + DRAWS, bags)."""
+        return self._counts[:, [self._columns[bag] for bag in bag_ids]]
 
 
-def over_slides(values: np.ndarray, weights: np.ndarray) -> Figure:
-    """From each slide's value."""
-    return _figure(values, weighted_mean(values, weights)[1:], len(values))
+@dataclass(frozen=True)
+class ByModel:
+    """A metric that each model has one value of."""
+
+    values: np.ndarray  # (models, 1 + DRAWS)
+    slides: int
+
+    @classmethod
+    def percent(cls, fractions: Sequence[np.ndarray], slides: int) -> Self:
+        return cls(100 * np.reshape(fractions, (-1, 1 + DRAWS)), slides)
+
+    def figure(self) -> Figure:
+        return _figure(self.values[:, 0], mean_of_defined(self.values)[1:], self.slides)
+
+    def joined(self, other: Self) -> Self:
+        return replace(self, values=np.vstack([self.values, other.values]))
+
+    def minus(self, other: Self) -> Self:
+        """Model by model; with unequal numbers of them, only the means can be paired."""
+        if len(self.values) == len(other.values):
+            return replace(self, values=self.values - other.values)
+        return replace(self, values=(mean_of_defined(self.values) - mean_of_defined(other.values))[None])
+
+
+@dataclass(frozen=True)
+class ByBag:
+    """A metric that each bag has. One that several models tested counts once, with their mean."""
+
+    values: Mapping[str, list[float]]
+    draws: PatientDraws
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[str, float]], draws: PatientDraws) -> Self:
+        """From each model's (bag, value), of which the undefined ones are left out."""
+        values: dict[str, list[float]] = {}
+        for bag, value in pairs:
+            if not np.isnan(value):
+                values.setdefault(bag, []).append(value)
+        return cls(values, draws)
+
+    def figure(self) -> Figure:
+        means = np.array([self._mean(bag) for bag in self.values])
+        return _figure(means, weighted_mean(means, self.draws.weights(self.values))[1:], len(means))
+
+    def joined(self, other: Self) -> Self:
+        return self.of(((bag, v) for own in (self, other) for bag in own.values for v in own.values[bag]), self.draws)
+
+    def minus(self, other: Self) -> Self:
+        """On the bags that both have."""
+        shared = (bag for bag in self.values if bag in other.values)
+        return self.of(((bag, self._mean(bag) - other._mean(bag)) for bag in shared), self.draws)
+
+    def _mean(self, bag: str) -> float:
+        return sum(self.values[bag]) / len(self.values[bag])
 
 
 def _figure(observed: np.ndarray, drawn: np.ndarray, slides: int) -> Figure:
-    observed, drawn = (100 * values[~np.isnan(values)] for values in (observed, drawn))
+    observed, drawn = (values[~np.isnan(values)] for values in (observed, drawn))
     return Figure(
         mean=float(observed.mean()) if len(observed) else None,
         std=float(observed.std()) if len(observed) > 1 else None,

@@ -1,11 +1,12 @@
 """Whether a score points at the annotated tumour."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
-from wsimil.metrics.arrays import ranking, ratio
+from wsimil.metrics.arrays import ranking, ratio, weighted_counts
 
 _THRESHOLDS_AT_ONCE = 2048
 
@@ -21,20 +22,27 @@ def pointing_hit(scores: np.ndarray, is_tumour: np.ndarray, top: int = 5) -> boo
     return bool(is_tumour[ranking(scores)[:top]].any())
 
 
-def average_precision(scores: Sequence[np.ndarray], truths: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
-    """Σ (R_n − R_{n−1})·P_n over the pooled tiles of these slides, for each row of `weights`, (draws, slides)."""
+class PrecisionRecall(NamedTuple):
+    """One value per draw."""
+
+    average_precision: np.ndarray  # Σ (R_n − R_{n−1})·P_n
+    best_f1: np.ndarray  # over all thresholds
+
+
+def precision_recall(
+    scores: Sequence[np.ndarray], truths: Sequence[np.ndarray], weights: np.ndarray
+) -> PrecisionRecall:
+    """Over the pooled tiles of these slides, for each row of `weights`, (draws, slides)."""
     tumour = [np.sort(-score[truth]) for score, truth in zip(scores, truths, strict=True)]
     every = [np.sort(-score) for score in scores]
     thresholds = np.unique(np.concatenate(tumour))  # recall moves only at a tumour tile's score
+    total = weights @ np.array([len(each) for each in tumour], float)
 
-    def reaching(slides: list[np.ndarray], cuts: np.ndarray) -> np.ndarray:
-        """The weighted number of tiles at or above each threshold, (draws, thresholds)."""
-        return weights @ np.array([np.searchsorted(slide, cuts, side="right") for slide in slides], float)
-
-    area, found_before = np.zeros(len(weights)), np.zeros((len(weights), 1))
+    area, best, found_before = np.zeros(len(weights)), np.zeros(len(weights)), np.zeros((len(weights), 1))
     for start in range(0, len(thresholds), _THRESHOLDS_AT_ONCE):
         cuts = thresholds[start : start + _THRESHOLDS_AT_ONCE]
-        found = reaching(tumour, cuts)
-        area += (np.diff(found, prepend=found_before) * found / np.maximum(reaching(every, cuts), 1)).sum(1)
+        found, called = weighted_counts(tumour, cuts, weights), np.maximum(weighted_counts(every, cuts, weights), 1)
+        area += (np.diff(found, prepend=found_before) * found / called).sum(1)
+        best = np.maximum(best, (2 * found / (called + total[:, None])).max(1))
         found_before = found[:, -1:]
-    return ratio(area, found_before[:, 0])
+    return PrecisionRecall(ratio(area, total), np.where(total > 0, best, np.nan))

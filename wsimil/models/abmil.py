@@ -4,23 +4,22 @@ from torch import Tensor
 
 from wsimil.models.base import AttentionMIL
 from wsimil.models.cia import CounterfactualLoss
-from wsimil.models.layers import GatedAttention, linear, stem
+from wsimil.models.heads import HeadType, LinearHead
+from wsimil.models.layers import WIDTH, GatedAttention, stem
 
 
 class ABMIL(AttentionMIL):
     def __init__(
-        self, features: int, classes: int, *, activation: str = "tanh", cia: CounterfactualLoss | None = None
+        self,
+        features: int,
+        classes: int,
+        *,
+        activation: str = "tanh",
+        cia: CounterfactualLoss | None = None,
+        head: HeadType = LinearHead,
     ) -> None:
-        super().__init__(cia)
-        self.stem = stem(features, 512)
-        self.attention = GatedAttention(512, 128, activation)
-        self.head = linear(512, classes)
-
-    def embed(self, bag: Tensor) -> Tensor:
-        return self.stem(bag)  # (N, 512)
+        super().__init__(stem(features), head(WIDTH, classes), cia)
+        self.attention = GatedAttention(128, activation=activation)
 
     def score(self, embeddings: Tensor) -> Tensor:
-        return self.attention(embeddings)  # (N,)
-
-    def predict(self, pooled: Tensor) -> Tensor:
-        return self.head(pooled)  # (..., C)
+        return self.attention(embeddings)  # (1, N)

@@ -20,11 +20,9 @@ class CounterfactualLoss:
     def __post_init__(self) -> None:
         require_choice("--cia", self.kind, ("random", "uniform"))
 
-    def __call__(
-        self, logits: Tensor, embeddings: Tensor, predict: Callable[[Tensor], Tensor], label: Tensor
-    ) -> Tensor:
-        draw = torch.rand if self.kind == "random" else torch.zeros
-        weights = draw(len(embeddings), device=embeddings.device, dtype=embeddings.dtype).softmax(0)  # (N,)
+    def __call__(self, logits: Tensor, attention: Tensor, predict: Callable[[Tensor], Tensor], label: Tensor) -> Tensor:
+        """`attention` has the tiles last and gives only its shape; `predict` turns such weights into logits."""
+        draw = torch.rand_like if self.kind == "random" else torch.zeros_like
         # Nothing is detached: the embedding and the head learn through both branches.
-        effect = logits - predict(weights @ embeddings)  # (C,)
+        effect = logits - predict(draw(attention).softmax(-1))  # (C,)
         return self.weight * cross_entropy(effect, label)

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+WIDTH = 512
+
 
 class QuarterDropout(nn.Module):
     """Dropout(0.25) from one random byte per number. On a CPU, torch's own spends most of its time drawing."""
@@ -13,6 +15,19 @@ class QuarterDropout(nn.Module):
         words = torch.empty((x.numel() + 7) // 8, dtype=torch.int64, device=x.device).random_(-(2**63), None)
         keep = words.view(torch.uint8)[: x.numel()].view(x.shape).ge_(64)
         return x * keep.to(x.dtype).div_(0.75)
+
+
+class Centre(nn.Module):
+    """x − centre, for a model that pools the features themselves."""
+
+    centre: Tensor
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(inputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x - self.centre
 
 
 class CentredLinear(nn.Linear):
@@ -36,7 +51,7 @@ def centre_inputs(model: nn.Module, mean_features: Tensor) -> None:
     for dozens of epochs, where early stopping may end a model that has learnt nothing.
     """
     for layer in model.modules():
-        if isinstance(layer, CentredLinear):
+        if isinstance(layer, Centre | CentredLinear):
             layer.centre.copy_(mean_features)
 
 
@@ -49,23 +64,28 @@ def linear(inputs: int, outputs: int, bias: bool = True, kind: type[nn.Linear] =
     return layer
 
 
-def stem(inputs: int, width: int) -> nn.Sequential:
-    """h = Dropout(ReLU(W(x − centre) + b))."""
-    return nn.Sequential(linear(inputs, width, kind=CentredLinear), nn.ReLU(inplace=True), QuarterDropout())
+def stem(inputs: int, *, bias: bool = True, dropout: bool = True) -> nn.Sequential:
+    """h = Dropout(ReLU(W(x − centre) + b)), of size WIDTH."""
+    last = QuarterDropout() if dropout else nn.Identity()
+    return nn.Sequential(linear(inputs, WIDTH, bias, CentredLinear), nn.ReLU(inplace=True), last)
 
 
 class GatedAttention(nn.Module):
-    """u = wᵀ(Dropout(g(V h)) ⊙ Dropout(σ(U h))), without biases."""
+    """u_k = w_kᵀ(Dropout(g(V h)) ⊙ Dropout(σ(U h))), for each branch k."""
 
-    def __init__(self, inputs: int, width: int, activation: str) -> None:
+    def __init__(
+        self, width: int, branches: int = 1, *, activation: str = "tanh", bias: bool = False, dropout: bool = True
+    ) -> None:
         super().__init__()
         # V above U in one matrix, for one product in place of two; each is initialised for its own size.
-        self.gates = nn.Parameter(torch.cat([linear(inputs, width, bias=False).weight.data for _ in "VU"]))
+        self.gates = linear(WIDTH, 2 * width, bias)
+        for half in self.gates.weight.data.chunk(2):
+            nn.init.xavier_normal_(half)
         self.activation = {"tanh": nn.Tanh, "relu": nn.ReLU}[activation]()
-        self.dropout = QuarterDropout()
-        self.output = linear(width, 1, bias=False)
+        self.dropout = QuarterDropout() if dropout else nn.Identity()
+        self.output = linear(width, branches, bias)
 
     def forward(self, embeddings: Tensor) -> Tensor:
-        content, gate = nn.functional.linear(embeddings, self.gates).chunk(2, dim=-1)  # (N, width) each
+        content, gate = self.gates(embeddings).chunk(2, dim=-1)  # (N, width) each
         gated = self.dropout(self.activation(content)) * self.dropout(gate.sigmoid())
-        return self.output(gated).squeeze(-1)  # (N,)
+        return self.output(gated).mT  # (K, N)

@@ -13,17 +13,17 @@ from wsimil.store.tiles import Geometry
 
 @dataclass(frozen=True)
 class FeaturesOrigin:
-    """What made the file."""
+    """What made the file. For an import, the two fingerprints are of the features and of the files they came from."""
 
     encoder: str
     weights_hash: str
     slide_fingerprint: str
     tiles_fingerprint: str
     reader: str
-    precision: str
-    device: str
-    batch_size: int
-    workers: int
+    precision: str = ""
+    device: str = ""
+    batch_size: int = 0
+    workers: int = 0
     icc_profile_applied: bool = False
 
 
@@ -33,6 +33,7 @@ class FeaturesHeader:
     origin: FeaturesOrigin
     count: int
     width: int
+    nbytes: int
     fingerprint: str
 
 
@@ -41,16 +42,19 @@ def write_features(
     batches: Iterable[np.ndarray],
     width: int,
     dtype: str,
-    coords: np.ndarray,
+    count: int,
+    coords: np.ndarray | None,
     geometry: Geometry,
     origin: FeaturesOrigin,
 ) -> None:
     """Write the batches as they come, so that a slide's features are never all in memory."""
-    content = Fingerprint().add(coords)
+    content = Fingerprint().add(repr(geometry))
     with hdf5.create(path, "features") as file:
         hdf5.write_record(file, origin)
-        hdf5.write_record(file.create_dataset("coords", data=coords, dtype=np.int64), geometry)
-        features = file.create_dataset("features", (len(coords), width), dtype)
+        if coords is not None:
+            hdf5.write_record(file.create_dataset("coords", data=coords, dtype=np.int64), geometry)
+            content.add(coords)
+        features = file.create_dataset("features", (count, width), dtype)
         row = 0
         for batch in batches:
             features[row : row + len(batch)] = batch
@@ -61,16 +65,18 @@ def write_features(
 
 def read_features_header(path: Path) -> FeaturesHeader:
     with hdf5.read(path, "features") as file:
-        geometry, origin = hdf5.read_record(file["coords"], Geometry), hdf5.read_record(file, FeaturesOrigin)
-        count, width = file["features"].shape
-        return FeaturesHeader(geometry, origin, count, width, file.attrs["fingerprint"])
+        geometry = hdf5.read_record(file["coords"], Geometry) if "coords" in file else Geometry()
+        origin, features = hdf5.read_record(file, FeaturesOrigin), file["features"]
+        count, width = features.shape
+        return FeaturesHeader(geometry, origin, count, width, features.nbytes, file.attrs["fingerprint"])
 
 
-def read_features(path: Path) -> np.ndarray:
+def read_features(path: Path, rows: np.ndarray | None = None) -> np.ndarray:
+    """All rows, or these, which must rise."""
     with hdf5.read(path, "features") as file:
-        return file["features"][:]
+        return file["features"][slice(None) if rows is None else rows]
 
 
-def read_feature_coords(path: Path) -> np.ndarray:
+def read_feature_coords(path: Path) -> np.ndarray | None:
     with hdf5.read(path, "features") as file:
-        return file["coords"][:]
+        return file["coords"][:] if "coords" in file else None

@@ -37,12 +37,15 @@ def write_model(
     origin: ModelOrigin,
     outcome: ModelOutcome,
     weights: Mapping[str, np.ndarray],
+    encoder_weights: Mapping[str, np.ndarray],
     history: Mapping[str, Sequence[float]],
 ) -> None:
     with hdf5.create(path, "model") as file:
         hdf5.write_record(file, origin)
         hdf5.write_record(file, outcome)
         file.create_group("weights").update(weights)
+        if encoder_weights:
+            file.create_group("encoder").update(encoder_weights)
         file.create_group("history").update(history)
 
 

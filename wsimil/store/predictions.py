@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from itertools import pairwise
+from functools import cached_property
+from itertools import groupby, pairwise
 from pathlib import Path
 
 import h5py
@@ -13,28 +14,43 @@ from wsimil.store import hdf5
 
 @dataclass(frozen=True)
 class SlidePrediction:
+    """The slides of a patient's bag are neighbours in the file, and each has the whole bag's prediction."""
+
     slide_id: str
+    bag_id: str
     case_id: str
     label: int
     predicted: int
     logits: np.ndarray  # (C,)
     probabilities: np.ndarray  # (C,)
-    patch_size_level0: int
+    patch_size_level0: int  # 0 where the tiles' places or size are not known
+    level0_mpp: float  # 0 where it is not known
+    input_fingerprint: str  # of the features, or of the tiles that a fine-tuned encoder read
 
 
 @dataclass(frozen=True)
 class TileScores:
-    coords: np.ndarray  # (N, 2)
-    attention: np.ndarray  # (N,), before the softmax
-    tile_logits: np.ndarray  # (N, C): the head applied to each tile
-    contribution: np.ndarray  # (N, C)
+    """None stands for what the model does not have, or what was not asked for."""
+
+    coords: np.ndarray  # (N, 2); −1 where they are not known
+    attention: np.ndarray | None = None  # (N, 1), or (N, C) where each class has its own
+    attention_across_slides: np.ndarray | None = None  # where `attention` ranks within a slide only
+    share: np.ndarray | None = None  # (N, C): they sum to the bag's logits
+    contribution: np.ndarray | None = None  # (N, C)
+    tile_logits: np.ndarray | None = None  # (N, C), where any part of the bag has their attention-weighted mean
+    features: np.ndarray | None = None  # (N, D), from a fine-tuned encoder
 
 
 @dataclass(frozen=True)
 class Predictions:
     model_fingerprint: str
-    blank_logits: np.ndarray  # (C,), for a bag of all-zero features
+    blank_logits: np.ndarray  # (C,), for a bag of one all-zero tile
     slides: list[SlidePrediction]
+    tile_datasets: list[str]
+
+    @cached_property
+    def bags(self) -> list[list[SlidePrediction]]:
+        return [list(slides) for _, slides in groupby(self.slides, lambda slide: slide.bag_id)]
 
 
 def write_predictions(
@@ -65,20 +81,24 @@ def write_predictions(
                 dtype = h5py.string_dtype() if isinstance(value, str) else None
                 put(name, np.array([value], dtype), row, len(tile_counts))
             for name, values in vars(tiles).items():
-                put(f"tiles/{name}", values, offsets[row], offsets[-1])
+                if values is not None:
+                    put(f"tiles/{name}", values, offsets[row], offsets[-1])
 
 
 def read_predictions(path: Path) -> Predictions:
     with hdf5.read(path, "predictions") as file:
         columns = [(file[f.name].asstr() if f.type is str else file[f.name])[:] for f in fields(SlidePrediction)]
         slides = [SlidePrediction(*row) for row in zip(*columns, strict=True)]
-        return Predictions(file.attrs["model_fingerprint"], file["blank_logits"][:], slides)
+        return Predictions(file.attrs["model_fingerprint"], file["blank_logits"][:], slides, list(file["tiles"]))
 
 
-def read_tile_scores(path: Path, slide_ids: Iterable[str]) -> Iterator[TileScores]:
-    """One slide at a time, to keep memory flat."""
+def read_tile_scores(
+    path: Path, groups: Iterable[Sequence[SlidePrediction]], with_features: bool = False
+) -> Iterator[TileScores]:
+    """For each group, a slide or a bag's slides. One at a time, to keep memory flat."""
     with hdf5.read(path, "predictions") as file:
         spans = dict(zip(file["slide_id"].asstr()[:], pairwise(file["tile_offsets"][:]), strict=True))
-        datasets = [file["tiles"][field.name] for field in fields(TileScores)]
-        for slide_id in slide_ids:
-            yield TileScores(*(dataset[slice(*spans[slide_id])] for dataset in datasets))
+        datasets = {name: values for name, values in file["tiles"].items() if with_features or name != "features"}
+        for slides in groups:
+            rows = slice(spans[slides[0].slide_id][0], spans[slides[-1].slide_id][1])
+            yield TileScores(**{name: dataset[rows] for name, dataset in datasets.items()})

@@ -1,7 +1,8 @@
 """A run's folder as a whole: its tables, and which of its folds are finished."""
 
 import json
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from wsimil.store.work import FoldFolder, RunFolder
 from wsimil.tables import csv_text, read_table
 
 _KEY_COLUMNS = ("slide_id", "case_id", "repeat", "fold")
+_STUDY_FILE = re.compile(r"(results|differences|agreement)\.(md|csv|tex)|(removal|auc-aupc)(-\d+-.*)?\.png")
 
 
 @dataclass(frozen=True)
@@ -39,24 +41,37 @@ def write_splits(run: RunFolder, rows: Iterable[tuple[str, str, int, int, str]])
     _write_if_changed(run.splits, csv_text((*_KEY_COLUMNS, "split"), rows))
 
 
-def planned_folds(run: RunFolder) -> list[FoldFolder]:
+def finished_folds_of(run: RunFolder) -> list[FinishedFold]:
+    """All the folds that the run's splits plan, or none if any is unfinished."""
     table = read_table(run.splits)
     repeat, fold = (table.need([name], "Run `wsimil train` again.") for name in ("repeat", "fold"))
-    return [run.fold(*pair) for pair in sorted({(int(row[repeat]), int(row[fold])) for row in table.rows})]
+    planned = sorted({(int(row[repeat]), int(row[fold])) for row in table.rows})
+    folds = [found for pair in planned if (found := read_finished_fold(run.fold(*pair)))]
+    return folds if len(folds) == len(planned) else []
 
 
 def write_predictions_table(run: RunFolder, classes: Sequence[str], folds: Iterable[tuple[int, int]]) -> None:
     header = (*_KEY_COLUMNS, "label", "predicted", *(f"p_{name}" for name in classes))
-    rows = (
-        (s.slide_id, s.case_id, repeat, fold, classes[s.label], classes[s.predicted], *s.probabilities.tolist())
-        for repeat, fold in folds
-        for s in read_predictions(run.fold(repeat, fold).predictions).slides
-    )
+    rows = []
+    for repeat, fold in folds:
+        for slides in read_predictions(run.fold(repeat, fold).predictions).bags:
+            bag, slide_ids = slides[0], ";".join(slide.slide_id for slide in slides)
+            called = classes[bag.label], classes[bag.predicted]
+            rows.append((slide_ids, bag.case_id, repeat, fold, *called, *bag.probabilities.tolist()))
     _write_if_changed(run.predictions, csv_text(header, rows))
 
 
-def write_metrics(run: RunFolder, metrics: dict[str, Any]) -> None:
-    _write_if_changed(run.metrics, json.dumps(metrics, indent=2, allow_nan=False, ensure_ascii=False) + "\n")
+def write_json(path: Path, metrics: dict[str, Any]) -> None:
+    _write_if_changed(path, json.dumps(metrics, indent=2, allow_nan=False, ensure_ascii=False) + "\n")
+
+
+def write_study(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Tables and plots that an earlier form of the study wrote are removed, lest they be taken for this one's."""
+    for name, content in files.items():
+        write_bytes(folder / name, content)
+    for path in folder.iterdir():
+        if path.name not in files and _STUDY_FILE.fullmatch(path.name):
+            path.unlink()
 
 
 def forget_fold(run: RunFolder, folder: FoldFolder) -> None:

@@ -14,18 +14,23 @@ from wsimil.store.fingerprint import fingerprint
 
 @dataclass(frozen=True)
 class Geometry:
-    """The attributes of `coords`. The first two have CLAM's names and meaning."""
+    """The attributes of `coords`. The first two have CLAM's names and meaning. What an import does not know is 0."""
 
-    patch_size: int  # pixels read at `patch_level`
-    patch_level: int
-    patch_size_level0: int
-    mpp: float  # the true scale of a tile of `tile_size` pixels
-    requested_mpp: float
-    tile_size: int
-    overlap: int
-    level0_mpp: float
-    level0_width: int
-    level0_height: int
+    patch_size: int = 0  # pixels read at `patch_level`
+    patch_level: int = 0
+    patch_size_level0: int = 0
+    mpp: float = 0.0  # the true scale of a tile of `tile_size` pixels
+    requested_mpp: float = 0.0
+    tile_size: int = 0
+    overlap: int = 0
+    level0_mpp: float = 0.0
+    level0_width: int = 0
+    level0_height: int = 0
+
+    @property
+    def scale(self) -> dict[str, float]:
+        """What the slides of one model must share."""
+        return {"size": self.tile_size, "mpp": self.requested_mpp, "overlap": self.overlap}
 
     @property
     def tiling(self) -> Tiling:

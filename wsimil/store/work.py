@@ -24,6 +24,10 @@ class FoldFolder:
     path: Path
 
     @property
+    def title(self) -> str:
+        return ", ".join(self.path.parts[-2:]).replace("_", " ")
+
+    @property
     def model(self) -> Path:
         return self.path / "model.h5"
 
@@ -74,10 +78,16 @@ class Work:
     def run(self, name: str) -> RunFolder:
         return RunFolder(self.root / "runs" / folder_name(name))
 
+    def study(self, name: str) -> Path:
+        return self.root / "studies" / folder_name(name)
+
+    def comparison(self, run: RunFolder, baseline: RunFolder) -> Path:
+        return self.root / "comparisons" / f"{run.path.name}--{baseline.path.name}.json"
+
     def find_features(self, encoder: str | None) -> Path:
         """The named encoder's features, or the only ones there are."""
         found = [folder.name for folder in sorted(self.root.glob("features/*")) if any(folder.glob("[!.]*.h5"))]
-        require(bool(found), f"{self.root} holds no features. Run `wsimil extract` first, or pass --work.")
+        require(bool(found), f"{self.root} holds no features. Run `wsimil extract` or `import`, or pass --work.")
         if encoder is None and len(found) > 1:
             raise WsimilError(f"{self.root} holds features from {listing(found)}. Choose one with --encoder.")
         if encoder is not None and folder_name(encoder) not in found:

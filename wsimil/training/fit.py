@@ -2,23 +2,23 @@
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import nn
 
-from wsimil.cohort.members import Member
+from wsimil.cohort.bags import Bag
 from wsimil.errors import require
-from wsimil.metrics.arrays import softmax
-from wsimil.metrics.classification import auc
-from wsimil.models.base import AttentionMIL
+from wsimil.metrics.classification import auc, log_loss
+from wsimil.models.base import MILModel
 from wsimil.models.layers import centre_inputs
-from wsimil.progress import Advance
+from wsimil.progress import progress
 from wsimil.settings import Recipe
-
-LoadBag = Callable[[str], Tensor]
+from wsimil.training.batches import Epoch
+from wsimil.training.inference import Predictor
+from wsimil.training.sources import Source
 
 
 @dataclass
@@ -35,52 +35,77 @@ class History:
         return int(np.lexsort((np.array(self.val_loss), -np.nan_to_num(self.val_auc)))[0])
 
 
-def fit(
-    model: AttentionMIL, load: LoadBag, train: Sequence[Member], val: Sequence[Member], recipe: Recipe, advance: Advance
-) -> History:
-    """Train one whole bag a step, and leave the model at its best epoch. Chance comes from torch's generator."""
-    device = next(model.parameters()).device
-    if recipe.centre:
-        centre_inputs(model, sum(load(member.slide_id).mean(0) for member in train) / torch.tensor(len(train)))
-    optimiser = torch.optim.Adam(model.parameters(), recipe.lr, weight_decay=recipe.weight_decay, fused=True)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, recipe.epochs)
-    labels = torch.tensor([member.label for member in train], device=device)
-    val_labels = torch.tensor([member.label for member in val])
-    history, best_weights = History(), model.state_dict()
+@dataclass(frozen=True)
+class Fitter:
+    """Chance comes from torch's generator."""
 
-    for epoch in range(recipe.epochs):
+    source: Source
+    train: Sequence[Bag]
+    val: Sequence[Bag]
+    recipe: Recipe
+
+    def fit_in_stages(self, model: MILModel, title: str) -> History:
+        """The history is that of the last stage."""
+        first = model.first_stage()
+        if self.recipe.centre:
+            with torch.no_grad():
+                mean = sum(self.source.features(bag).mean(0) for bag in self.train) / torch.tensor(len(self.train))
+            centre_inputs(nn.ModuleList(filter(None, (first, model))), mean)
+        if first:
+            self.fit(first.to(self.source.device), f"{title}, first stage")
+            with torch.no_grad():
+                as_seen = Predictor(first, self.recipe).dealt
+                model.continue_from(first, (as_seen(self.source.features(bag)) for bag in self.train))
+        return self.fit(model, title)
+
+    def fit(self, model: MILModel, title: str) -> History:
+        """Leaves the model at its best epoch, in evaluation mode."""
+        recipe, trained = self.recipe, nn.ModuleList([model, self.source.encoder])
+        optimiser = torch.optim.Adam(trained.parameters(), recipe.lr, weight_decay=recipe.weight_decay, fused=True)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, recipe.epochs)
+        labels = np.array([bag.label for bag in self.val])
+        history, best_weights = History(), trained.state_dict()
+
+        with progress(title, recipe.epochs, "epochs") as advance:
+            for epoch in range(recipe.epochs):
+                history.train_loss.append(self._train_epoch(model, optimiser, epoch))
+                schedule.step()
+                probabilities, loss = self.validate(model)
+                history.val_loss.append(loss)
+                require(
+                    math.isfinite(history.train_loss[-1] + loss),
+                    f"The loss is not finite in epoch {epoch + 1}. Lower --lr, or check the features for NaN.",
+                )
+                history.val_auc.append(auc(labels, probabilities, np.ones((1, len(labels)))).item())
+                advance(1)
+                if history.best_epoch == epoch:
+                    best_weights = copy.deepcopy(trained.state_dict())
+                elif epoch - history.best_epoch >= recipe.patience:
+                    break
+        trained.load_state_dict(best_weights)
+        return history
+
+    @torch.no_grad()
+    def validate(self, model: MILModel) -> tuple[np.ndarray, float]:
+        """The validation bags' probabilities, (bags, C), and their mean loss."""
+        predictor, probabilities, loss = Predictor(model.eval(), self.recipe), [], 0.0
+        for bag in self.val:
+            bag_logits = predictor.bag_logits(predictor.embed(self.source.features(bag)))
+            # As numbers: a small array kept per bag pins the heap between the large ones, and memory grows.
+            probabilities.append(predictor.verdict(bag_logits).probabilities.tolist())
+            loss += log_loss(bag_logits, bag.label)
+        return np.array(probabilities), loss / len(self.val)
+
+    def _train_epoch(self, model: MILModel, optimiser: torch.optim.Optimizer, epoch: int) -> float:
         model.train()
-        total = torch.zeros((), device=device)  # summed on the device, so that a GPU is not waited for at each step
-        for index in torch.randperm(len(train)).tolist():
-            loss = model.loss(model(load(train[index].slide_id)), labels[index])
+        steps = Epoch(self.train, self.source, self.recipe)
+        total = torch.zeros((), device=self.source.device)  # on the device, so that a GPU is not waited for
+        for step, passes in enumerate(steps, 1):
             optimiser.zero_grad()
-            loss.backward()
+            for bags, labels, part in passes:
+                loss = model.loss(bags, labels) * part
+                loss.backward()
+                total += loss.detach()
             optimiser.step()
-            total += loss.detach()
-        schedule.step()
-
-        logits = slide_logits(model, load, val)
-        history.train_loss.append(total.item() / len(train))
-        history.val_loss.append(torch.nn.functional.cross_entropy(logits.double(), val_labels).item())
-        require(
-            math.isfinite(history.train_loss[-1] + history.val_loss[-1]),
-            f"The loss is not finite in epoch {epoch + 1}. Lower --lr, or check the features for NaN.",
-        )
-        history.val_auc.append(auc(val_labels.numpy(), softmax(logits.numpy()), np.ones((1, len(val)))).item())
-        advance(1)
-        if history.best_epoch == epoch:
-            best_weights = copy.deepcopy(model.state_dict())
-        elif epoch - history.best_epoch >= recipe.patience:
-            break
-
-    model.load_state_dict(best_weights)
-    model.eval()
-    return history
-
-
-@torch.no_grad()
-def slide_logits(model: AttentionMIL, load: LoadBag, members: Sequence[Member]) -> Tensor:
-    """(slides, C), on the CPU."""
-    model.eval()
-    # As numbers: a small tensor kept per slide pins the heap between the large ones, and memory grows with the cohort.
-    return torch.tensor([model(load(member.slide_id)).logits.tolist() for member in members])
+            model.after_step((epoch + step / len(steps)) / self.recipe.epochs)
+        return total.item() / len(steps)

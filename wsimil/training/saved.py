@@ -4,14 +4,14 @@ from pathlib import Path
 
 import torch
 
-from wsimil.models.base import AttentionMIL
+from wsimil.models.base import MILModel
 from wsimil.models.registry import build_model
 from wsimil.settings import Recipe
 from wsimil.store.models import read_model_header, read_model_weights
 from wsimil.store.work import PathLike
 
 
-def load_model(path: PathLike) -> AttentionMIL:
+def load_model(path: PathLike) -> MILModel:
     """The model in a fold's model.h5, on the CPU and in evaluation mode."""
     origin, _ = read_model_header(Path(path))
     model = build_model(Recipe(**origin.recipe), origin.feature_set["width"], len(origin.classes))

@@ -6,20 +6,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wsimil.classes import positive_class
-from wsimil.cohort.bags import Bags
+from wsimil.cohort.bags import whole_bags
+from wsimil.cohort.feature_set import FeatureSet
 from wsimil.cohort.labels import read_labels
 from wsimil.cohort.members import Cohort, build_cohort, report_left_out
+from wsimil.cohort.sites import with_sites
 from wsimil.cohort.split_files import GivenFold, read_splits, split_column
 from wsimil.cohort.splits import Fold, cross_validation, given_folds
 from wsimil.devices import choose_device
-from wsimil.errors import WsimilError, counted, differences, listing, require, require_choice
-from wsimil.models.registry import MODELS
+from wsimil.errors import counted, listing, require
 from wsimil.resources import cache_bytes
-from wsimil.settings import DEFAULT_FOLDS, DEFAULT_LABELS, DEFAULT_WORK, Recipe
-from wsimil.store.models import ModelOrigin
-from wsimil.store.runs import forget_fold, read_finished_fold, write_predictions_table, write_splits
-from wsimil.store.work import FoldFolder, PathLike, RunFolder, Work
+from wsimil.settings import DEFAULT_FINETUNED_ENCODER, DEFAULT_FOLDS, DEFAULT_LABELS, DEFAULT_WORK, Recipe
+from wsimil.store.fingerprint import fingerprint
+from wsimil.store.runs import forget_fold, write_predictions_table, write_splits
+from wsimil.store.work import PathLike, Work
 from wsimil.training.folds import FoldTrainer
+from wsimil.training.resume import finished_folds
+from wsimil.training.sources import Source, StoredFeatures
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +33,7 @@ class TrainedRun:
     folder: Path
     trained: int  # models; the others were finished already
     skipped: int
+    splits_fingerprint: str
 
 
 def train(
@@ -40,60 +44,98 @@ def train(
     positive: str | None = None,
     case_column: str | None = None,
     case_pattern: str | None = None,
+    site_column: str | None = None,
+    site_pattern: str | None = None,
+    patient_bags: bool = Recipe.patient_bags,
     splits: PathLike | None = None,
     folds: int | None = None,
     repeats: int = 1,
+    split_seed: int | None = None,
     encoder: str | None = None,
     model: str = Recipe.model,
-    activation: str = Recipe.activation,
+    additive: bool | None = None,
     cia: str = Recipe.cia,
     cia_weight: float = Recipe.cia_weight,
+    activation: str = Recipe.activation,
+    subtyping: bool = Recipe.subtyping,
+    masking: str = Recipe.masking,
+    bag_size: int | None = None,
+    batch_size: int | None = None,
+    vote: bool = Recipe.vote,
+    finetune: bool = Recipe.finetune,
+    weights: PathLike | None = None,
+    slides: PathLike | None = None,
     epochs: int = Recipe.epochs,
     patience: int = Recipe.patience,
     lr: float = Recipe.lr,
-    weight_decay: float = Recipe.weight_decay,
+    weight_decay: float | None = None,
     seed: int = Recipe.seed,
     centre: bool = Recipe.centre,
     name: str | None = None,
     device: str = "auto",
     cache_gb: float | None = None,
     overwrite: bool = False,
+    dry_run: bool = False,
 ) -> TrainedRun:
     """Train one model per fold and repeat, and predict its test slides. The arguments are those of `wsimil train`."""
-    require_choice("--model", model, MODELS)
+    recipe = Recipe.among(locals())
+    split_seed = seed if split_seed is None else split_seed
     require(repeats >= 1, f"--repeats must be 1 or more, not {repeats}.")
     require(folds is None or folds >= 2, f"--folds must be 2 or more, not {folds}.")
-    recipe = Recipe(model, activation, cia, cia_weight, epochs, patience, lr, weight_decay, seed, centre)
-    folder, torch_device = Work(work), choose_device(device)
-    features = folder.find_features(encoder)
-    bags = Bags(features, cache_bytes(cache_gb))
-    table = read_labels(Path(labels), bags.headers, target, case_column)
-    cohort = build_cohort(table, bags.headers, case_pattern)
-    trainer = FoldTrainer(bags, recipe, cohort.classes, *positive_class(cohort.classes, positive), torch_device)
+    require(split_seed >= 0, f"--split-seed must be 0 or more, not {split_seed}.")
+    require(not (site_column and site_pattern), "--site-column and --site-pattern both name the sites. Keep one.")
+    require(finetune or not (weights or slides), "--weights and --slides do nothing without --finetune. Add it.")
+    folder = Work(work)
+    source = (
+        _tiles(folder, encoder, weights, slides, device) if finetune else _features(folder, encoder, cache_gb, device)
+    )
+    table = read_labels(Path(labels), source.headers, target, case_column, site_column)
+    cohort = build_cohort(table, source.headers, case_pattern)
+    if site_column or site_pattern:
+        cohort = with_sites(cohort, table, site_pattern)
+    trainer = FoldTrainer(source, recipe, cohort.classes, *positive_class(cohort.classes, positive))
     _describe(cohort, trainer)
     given = split_column(table) if splits is None else read_splits(Path(splits), table.rows)
-    run = folder.run(name or "-".join([features.name, model, *([] if cia == "none" else ["cia", cia])]))
-    plan = {run.fold(fold.repeat, fold.number): fold for fold in _folds(cohort, given, folds, repeats, seed)}
+    run = folder.run(name or "-".join([source.name, *recipe.words]))
+    plan = {run.fold(fold.repeat, fold.number): fold for fold in _folds(cohort, given, folds, repeats, split_seed)}
 
-    finished = set() if overwrite else _finished_folds(run, plan, trainer)
+    origins = {place: trainer.origin(fold) for place, fold in plan.items()}
+    finished = set() if overwrite else finished_folds(run, origins)
     pending = [place for place in plan if place not in finished]
-    for place in {*run.existing_folds(), *pending} - finished:
-        forget_fold(run, place)
-    write_splits(
-        run, ((m.slide_id, m.case_id, f.repeat, f.number, side) for f in plan.values() for side, m in f.placed())
-    )
-    for place in pending:
-        trainer.train(plan[place], place)
-    write_predictions_table(run, cohort.classes, [(fold.repeat, fold.number) for fold in plan.values()])
-    return TrainedRun(run.path.name, run.path, len(pending), len(finished))
+    if not dry_run:
+        for place in {*run.existing_folds(), *pending} - finished:
+            forget_fold(run, place)
+        write_splits(
+            run, ((m.slide_id, m.case_id, f.repeat, f.number, side) for f in plan.values() for side, m in f.placed())
+        )
+        for place in pending:
+            trainer.train(plan[place], place)
+        write_predictions_table(run, cohort.classes, [(fold.repeat, fold.number) for fold in plan.values()])
+    splits_fingerprint = fingerprint(*(origin.split_fingerprint for origin in origins.values()))
+    return TrainedRun(run.path.name, run.path, len(pending), len(finished), splits_fingerprint)
+
+
+def _features(work: Work, encoder: str | None, cache_gb: float | None, device: str) -> Source:
+    folder = work.find_features(encoder)
+    return StoredFeatures(folder.name, FeatureSet(folder, cache_bytes(cache_gb)), choose_device(device))
+
+
+def _tiles(work: Work, encoder: str | None, weights: PathLike | None, slides: PathLike | None, device: str) -> Source:
+    # Imported here: timm and OpenSlide take seconds to load, and training on features needs neither.
+    from wsimil.features.tiled import TiledSlides
+    from wsimil.training.finetune import EncodedTiles
+
+    tiled, first_weights = TiledSlides(work, Path(slides) if slides else None), Path(weights) if weights else None
+    return EncodedTiles(tiled, encoder or DEFAULT_FINETUNED_ENCODER, first_weights, choose_device(device))
 
 
 def _describe(cohort: Cohort, trainer: FoldTrainer) -> None:
-    counts = Counter(member.label for member in cohort.members)
+    counts = Counter(bag.label for bag in whole_bags(cohort.members, trainer.recipe.patient_bags))
     log.info(
-        "%s of %s: %s. Positive class: %s%s.",
+        "%s of %s%s: %s. Positive class: %s%s.",
         counted(len(cohort.members), "slide"),
         counted(len({member.case_id for member in cohort.members}), "patient"),
+        ", a bag each" if trainer.recipe.patient_bags else "",
         listing(f"{name} {counts[label]}" for label, name in enumerate(cohort.classes)),
         cohort.classes[trainer.positive],
         " (the last by name; choose with --positive)" if trainer.positive_is_guess else "",
@@ -114,35 +156,9 @@ def _folds(cohort: Cohort, given: list[GivenFold], folds: int | None, repeats: i
     log.info(
         "%s on %s; the first has %d training, %d validation and %d test slides.",
         counted(len(plan), "model"),
-        "the given split" if given else "folds of whole patients",
+        "the given split" if given else f"folds of whole {'sites' if cohort.sites else 'patients'}",
         *(len(side) for side in (plan[0].train, plan[0].val, plan[0].test)),
     )
+    if lopsided := sum(len({member.label for member in fold.test}) == 1 for fold in plan):
+        log.warning("%s will be tested on one class alone, and so have no AUC.", counted(lopsided, "model"))
     return plan
-
-
-def _finished_folds(run: RunFolder, plan: dict[FoldFolder, Fold], trainer: FoldTrainer) -> set[FoldFolder]:
-    """The folds that need no training. New features make a fold stale; any other difference is refused."""
-    finished = set()
-    for place in run.existing_folds():
-        if found := read_finished_fold(place):
-            wanted = trainer.origin(plan[place]) if place in plan else None
-            if changes := _changes(found.origin, wanted) if wanted else "more folds or repeats":
-                raise WsimilError(
-                    f"{run.path} was trained with {changes}. Choose another --name, or pass --overwrite to replace it."
-                )
-            if found.origin == wanted:
-                finished.add(place)
-    return finished
-
-
-def _changes(stored: ModelOrigin, wanted: ModelOrigin) -> str:
-    def settings(origin: ModelOrigin) -> dict[str, object]:
-        return origin.recipe | {"classes": origin.classes, "positive class": origin.classes[origin.positive]}
-
-    if changes := differences(settings(stored), settings(wanted)):
-        return changes
-    if stored.feature_set["encoder"] != wanted.feature_set["encoder"]:
-        return f"features from {stored.feature_set['encoder']}"
-    if stored.split_fingerprint != wanted.split_fingerprint:
-        return "other splits, which follow from the slides, their labels, --splits and --folds"
-    return "other labels or patients" if stored.labels_fingerprint != wanted.labels_fingerprint else ""

@@ -1,0 +1,47 @@
+"""A folder of features, kept in memory as far as a budget allows."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wsimil.errors import WsimilError, differences
+from wsimil.store.features import FeaturesHeader, read_feature_coords, read_features, read_features_header
+from wsimil.store.work import slide_files
+
+
+class FeatureSet:
+    def __init__(self, folder: Path, budget_bytes: int) -> None:
+        self._paths = slide_files(folder)
+        self.headers = {slide_id: read_features_header(path) for slide_id, path in self._paths.items()}
+        self._cache: dict[str, np.ndarray] = {}
+        self._bytes_left = budget_bytes
+
+        first, *others = self.headers
+        self.description = _description(self.headers[first])
+        for slide_id in others:
+            if changes := differences(_description(self.headers[slide_id]), self.description):
+                raise WsimilError(
+                    f"{self._paths[slide_id]} cannot be trained on beside {self._paths[first].name}: it has {changes}. "
+                    "Remove the odd files, or extract or import them again with --overwrite."
+                )
+
+    def features(self, slide_id: str, rows: np.ndarray | None = None) -> np.ndarray:
+        """(tiles, width), in the stored dtype: all rows, or these rising ones. Do not change it."""
+        if slide_id not in self._cache:
+            size = self.headers[slide_id].nbytes
+            # Nothing is evicted: every epoch visits every slide, so one dropped for another would be missed as surely.
+            if size > self._bytes_left:
+                return read_features(self._paths[slide_id], rows)
+            self._cache[slide_id] = read_features(self._paths[slide_id])
+            self._bytes_left -= size
+        return self._cache[slide_id] if rows is None else self._cache[slide_id][rows]
+
+    def coords(self, slide_id: str) -> np.ndarray | None:
+        return read_feature_coords(self._paths[slide_id])
+
+
+def _description(header: FeaturesHeader) -> dict[str, Any]:
+    """What all the bags of a model must share. Width alone says little: UNI and ResNet50 both give 1024."""
+    made_by = {"encoder": header.origin.encoder, "weights_hash": header.origin.weights_hash, "width": header.width}
+    return made_by | header.geometry.scale

@@ -1,0 +1,119 @@
+"""Measuring one finished run, and writing its evaluation files."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wsimil.classes import positive_class
+from wsimil.errors import listing, require
+from wsimil.evaluation.annotations import Annotations
+from wsimil.evaluation.classification import classification_estimates
+from wsimil.evaluation.estimates import Estimates, nested_figures
+from wsimil.evaluation.faithfulness import faithfulness_estimates, removal_results
+from wsimil.evaluation.localization import localization_estimates
+from wsimil.evaluation.scores import SCORES
+from wsimil.evaluation.truth import Truth
+from wsimil.metrics.intervals import PatientDraws
+from wsimil.settings import DEFAULT_ANNOTATIONS
+from wsimil.store.evaluations import SlideResults, read_evaluation, write_evaluation
+from wsimil.store.hdf5 import if_readable
+from wsimil.store.runs import FinishedFold, finished_folds_of, write_json
+from wsimil.store.work import PathLike, RunFolder, Work
+
+log = logging.getLogger(__name__)
+
+Metrics = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class MeasuredRun:
+    folds: list[FinishedFold]
+    positive: int
+    draws: PatientDraws
+    estimates: Estimates
+    metrics: Metrics  # as in metrics.json
+    removals: Sequence[SlideResults]  # by fold; empty without curves
+    truth: Truth | None
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    work: Work
+    perturb: bool = False
+    annotations: Annotations | None = None
+    slide_mpp: float | PathLike | None = None
+    device: str = "auto"
+
+    def measure(self, run: RunFolder, named_positive: str | None = None) -> MeasuredRun:
+        folds = finished_folds_of(run)
+        require(bool(folds), unfinished([run]))
+        classes = folds[0].origin.classes
+        as_trained = folds[0].origin.positive, folds[0].outcome.positive_is_guess
+        positive, is_guess = as_trained if named_positive is None else positive_class(classes, named_positive)
+        slides = {slide.slide_id: slide for fold in folds for slide in fold.predictions.slides}
+        draws = PatientDraws({slide.bag_id: slide.case_id for slide in slides.values()})
+        estimates = classification_estimates(folds, positive, draws)
+        origin, sections, truth = {"positive": classes[positive]}, {}, None
+
+        if removals := self._removals(folds):
+            estimates |= faithfulness_estimates(folds, removals, draws)
+            sections["faithfulness"] = removals
+        if self.annotations and is_guess:
+            log.warning("For localisation, name the annotated class with --positive (%s).", listing(classes))
+        elif self.annotations:
+            truth = Truth(slides.values(), positive, self.annotations, self.slide_mpp)
+            located, sections["localization"] = localization_estimates(folds, truth, positive, draws)
+            estimates |= located
+            origin["annotations_fingerprint"] = self.annotations.fingerprint(slides)
+
+        for index, fold in enumerate(folds):
+            own_sections = {name: by_fold[index] for name, by_fold in sections.items()}
+            write_evaluation(fold.folder.evaluation, fold.outcome.fingerprint, origin, own_sections)
+        about = {"name": run.path.name, "classes": classes, "positive": classes[positive], "models": len(folds)}
+        metrics = {"run": about} | with_nulls(nested_figures(estimates))
+        write_json(run.metrics, metrics)
+        return MeasuredRun(folds, positive, draws, estimates, metrics, removals, truth)
+
+    def _removals(self, folds: Sequence[FinishedFold]) -> list[SlideResults]:
+        """Curves can take hours, so each fold's are written at once, and stand as long as its model does."""
+        stored = [if_readable(read_evaluation, fold.folder.evaluation) for fold in folds]
+        kept = [
+            found.sections.get("faithfulness")
+            if found and found.model_fingerprint == fold.outcome.fingerprint
+            else None
+            for fold, found in zip(folds, stored, strict=True)
+        ]
+        # Curves that were asked for once are not dropped by a later call that does not ask.
+        wanted = self.perturb or any(kept)
+        return [results or self._remove(fold) for fold, results in zip(folds, kept, strict=True)] if wanted else []
+
+    def _remove(self, fold: FinishedFold) -> SlideResults:
+        results = removal_results(fold, self.work, self.device)
+        write_evaluation(fold.folder.evaluation, fold.outcome.fingerprint, {}, {"faithfulness": results})
+        return results
+
+
+def find_annotations(folder: PathLike | None, groups: Mapping[str, str] | None) -> Annotations | None:
+    """The named folder, or the default one if it is there."""
+    if folder is None and not Path(DEFAULT_ANNOTATIONS).is_dir():
+        return None
+    return Annotations(Path(DEFAULT_ANNOTATIONS if folder is None else folder), groups or {})
+
+
+def unfinished(runs: Sequence[RunFolder]) -> str:
+    return f"Training has not finished in {listing(run.path for run in runs)}. Run the same `wsimil train` again."
+
+
+def with_nulls(figures: Metrics) -> Metrics:
+    """Every section and score has its key, so that a reader need not ask whether it is there."""
+    figures = dict.fromkeys(("classification", "faithfulness", "faithfulness_by_class", "localization")) | figures
+    for by_score in (
+        figures["faithfulness"],
+        figures["localization"],
+        *(figures["faithfulness_by_class"] or {}).values(),
+    ):
+        for score in SCORES if by_score else ():
+            by_score.setdefault(score, None)
+    return figures

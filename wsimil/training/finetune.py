@@ -1,0 +1,71 @@
+"""Features straight from the slides' pixels, by an encoder that is trained along with the model."""
+
+import copy
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from wsimil.errors import require
+from wsimil.features.encoders import encoder_spec
+from wsimil.features.loading import load_encoder
+from wsimil.features.pixels import tile_reader
+from wsimil.features.preprocess import Preprocessor
+from wsimil.features.tiled import TiledSlides
+from wsimil.slides.slide import Slide
+from wsimil.store.tiles import read_coords, read_tiles_header
+from wsimil.training.sources import Source
+
+_TILES_AT_ONCE = {"cpu": 8, "cuda": 128}
+
+
+class EncodedTiles(Source):
+    """The encoder stays in evaluation mode. A bag is all one slide, so its own batch statistics would cancel the
+    very differences between slides that are to be learnt.
+    """
+
+    def __init__(self, tiled: TiledSlides, encoder: str, weights: Path | None, device: torch.device) -> None:
+        self._tiles = {key: header or read_tiles_header(tiled.files[key]) for key, header in tiled.headers.items()}
+        self._files, self.headers, self.device = tiled.files, self._tiles, device
+        self._slides = {slide_id: tiled.slide(slide_id, header) for slide_id, header in self._tiles.items()}
+        loaded = load_encoder(encoder_spec(encoder), weights)
+        self.name, self._preprocessing = loaded.spec.name, loaded.preprocessing
+        self._preprocess = Preprocessor(loaded.preprocessing, device)
+        self.encoder = loaded.model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+        side = loaded.preprocessing.side
+        sample = self._encode(torch.zeros((1, side, side, 3), dtype=torch.uint8, device=device), 1)
+        require(sample.ndim == 2, f"{encoder} gives no single vector for a tile. Choose another --encoder.")
+        made_by = {"encoder": loaded.spec.name, "weights_hash": loaded.weights_hash, "width": sample.shape[1]}
+        self.description = made_by | next(iter(self._tiles.values())).geometry.scale
+
+    def fresh(self) -> Self:
+        twin = copy.copy(self)
+        twin.encoder = copy.deepcopy(self.encoder).requires_grad_()
+        return twin
+
+    def slide_features(self, slide_id: str, rows: np.ndarray | None) -> Tensor:
+        coords = self.coords(slide_id)[slice(None) if rows is None else rows]
+        step, parts = _TILES_AT_ONCE[self.device.type], []
+        with Slide(self._slides[slide_id]) as slide:
+            reader = tile_reader(slide, self._tiles[slide_id].geometry, coords, self._preprocessing, reference=False)
+            for first in range(0, len(coords), step):
+                shape = (min(step, len(coords) - first), reader.side, reader.side, 3)
+                tiles = torch.empty(shape, dtype=torch.uint8, pin_memory=self.device.type == "cuda")
+                reader.read(first, tiles.numpy())
+                # Only the pixels are kept, and encoded again in the backward pass: the activations of the 768 tiles
+                # of one step would fill tens of gigabytes.
+                tiles = tiles.to(self.device, non_blocking=True)
+                parts.append(checkpoint(self._encode, tiles, reader.reduction, use_reentrant=False))
+        return torch.cat(parts)
+
+    def coords(self, slide_id: str) -> np.ndarray:
+        return read_coords(self._files[slide_id])
+
+    def _encode(self, tiles: Tensor, reduction: int) -> Tensor:
+        inputs = self._preprocess(tiles, reduction)
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.device.type == "cuda"):
+            return self.encoder(inputs).float()

@@ -1,0 +1,67 @@
+"""Where a bag's features come from."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from wsimil.cohort.bags import Bag
+from wsimil.cohort.feature_set import FeatureSet
+from wsimil.cohort.members import Headers
+
+
+class Source(ABC):
+    name: str  # for the run's name
+    headers: Headers
+    description: dict[str, Any]  # the encoder, its weights, the features' width and the tiles' scale
+    device: torch.device
+    encoder: nn.Module  # trained along with the model
+
+    @abstractmethod
+    def fresh(self) -> Self:
+        """As it was before any training."""
+
+    @abstractmethod
+    def slide_features(self, slide_id: str, rows: np.ndarray | None) -> Tensor:
+        """float32 (tiles, width) on the device: all of a slide's, or those of these rising rows."""
+
+    @abstractmethod
+    def coords(self, slide_id: str) -> np.ndarray | None: ...
+
+    def count(self, bag: Bag) -> int:
+        return sum(self.headers[slide_id].count for slide_id in bag.slide_ids)
+
+    def features(self, bag: Bag) -> Tensor:
+        return _joined([self.slide_features(slide_id, None) for slide_id in bag.slide_ids])
+
+    def sample(self, bag: Bag, rows: np.ndarray) -> Tensor:
+        """These rows of the bag, which may repeat."""
+        distinct, places = np.unique(rows, return_inverse=True)
+        parts, start = [], 0
+        for slide_id in bag.slide_ids:
+            stop = start + self.headers[slide_id].count
+            if len(own := distinct[(start <= distinct) & (distinct < stop)]):
+                parts.append(self.slide_features(slide_id, own - start))
+            start = stop
+        return _joined(parts)[places]
+
+
+class StoredFeatures(Source):
+    def __init__(self, name: str, features: FeatureSet, device: torch.device) -> None:
+        self.name, self.headers, self.description = name, features.headers, features.description
+        self._features, self.device, self.encoder = features, device, nn.Identity()
+
+    def fresh(self) -> Self:
+        return self
+
+    def slide_features(self, slide_id: str, rows: np.ndarray | None) -> Tensor:
+        return torch.from_numpy(self._features.features(slide_id, rows)).to(self.device).float()
+
+    def coords(self, slide_id: str) -> np.ndarray | None:
+        return self._features.coords(slide_id)
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts)  # cat would copy a lone part
