@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from wsimil.models.base import AttentionMIL
 from wsimil.models.cia import CounterfactualLoss
 from wsimil.models.heads import AdditiveHead, HeadType
-from wsimil.models.layers import Centre, linear
+from wsimil.models.layers import Centre, Tilewise, linear
 
 _WIDTH = 256
 
@@ -30,9 +30,11 @@ class AddMIL(AttentionMIL):
         last = linear(_WIDTH, 1)
         nn.init.zeros_(last.weight)  # from random weights, attention can collapse onto one tile and stay there
         self.attention = nn.Sequential(
-            *(linear(features, _WIDTH), TileNorm(_WIDTH), nn.LeakyReLU(0.2)),
-            *(linear(_WIDTH, _WIDTH), TileNorm(_WIDTH), nn.LeakyReLU(0.2)),
-            last,
+            Tilewise(linear(features, _WIDTH)),
+            TileNorm(_WIDTH),
+            Tilewise(nn.LeakyReLU(0.2), linear(_WIDTH, _WIDTH)),
+            TileNorm(_WIDTH),
+            Tilewise(nn.LeakyReLU(0.2), last),
         )
 
     def score(self, embeddings: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from wsimil.models.layers import linear
+from wsimil.models.layers import Tilewise, linear
 
 _PREDICTOR_WIDTH = 256
 
@@ -81,11 +81,11 @@ class LinearHead(AffineHead):
         return weights.mean(-2).unsqueeze(-1) * self.layer(values)
 
 
-def predictor(width: int, classes: int, bias: bool) -> nn.Sequential:
+def predictor(width: int, classes: int, bias: bool) -> Tilewise:
     """Additive MIL's ψ."""
-    return nn.Sequential(
-        *(linear(width, _PREDICTOR_WIDTH, bias), nn.ReLU(inplace=True)),
-        *(linear(_PREDICTOR_WIDTH, _PREDICTOR_WIDTH, bias), nn.ReLU(inplace=True)),
+    return Tilewise(
+        *(linear(width, _PREDICTOR_WIDTH, bias), nn.ReLU()),
+        *(linear(_PREDICTOR_WIDTH, _PREDICTOR_WIDTH, bias), nn.ReLU()),
         linear(_PREDICTOR_WIDTH, classes, bias),
     )
 

@@ -1,9 +1,45 @@
 """Parts that models share."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
 WIDTH = 512
+_CHUNK = 2048  # tiles
+_NARROWEST_CONVOLUTION = 64
+
+
+def in_chunks(function: Callable[[Tensor], Tensor], tiles: Tensor) -> Tensor:
+    """For a function of each tile alone. On a CPU a chunk's intermediate values stay in cache, and their memory is
+    used again, where a whole bag's would be fetched from the system, page by page, at every step.
+    """
+    if tiles.is_cuda or tiles.shape[:-1].numel() <= _CHUNK:
+        return function(tiles)
+    return torch.cat([function(part) for part in tiles.flatten(0, -2).split(_CHUNK)]).unflatten(0, tiles.shape[:-1])
+
+
+class Tilewise(nn.Sequential):
+    """Layers that treat each tile alone."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return in_chunks(super().forward, input)
+
+
+class TileLinear(nn.Linear):
+    """On AMD's CPUs torch's convolution is nearly twice as fast as its matrix product. It is compiled for each
+    shape, so only full chunks go that way.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        bias = self.offset()
+        if input.is_cuda or input.shape[:-1] != (_CHUNK,) or self.out_features < _NARROWEST_CONVOLUTION:
+            return nn.functional.linear(input, self.weight, bias)
+        image = input.reshape(1, _CHUNK, 1, -1).permute(0, 3, 1, 2)  # channels-last, with no copy
+        return nn.functional.conv2d(image, self.weight[..., None, None], bias).permute(0, 2, 3, 1).view(_CHUNK, -1)
+
+    def offset(self) -> Tensor | None:
+        return self.bias
 
 
 class QuarterDropout(nn.Module):
@@ -30,7 +66,7 @@ class Centre(nn.Module):
         return x - self.centre
 
 
-class CentredLinear(nn.Linear):
+class CentredLinear(TileLinear):
     """W(x − centre) + b. The centre is zero until `centre_inputs` sets it, and is never trained."""
 
     centre: Tensor
@@ -39,9 +75,9 @@ class CentredLinear(nn.Linear):
         super().__init__(inputs, outputs, bias)
         self.register_buffer("centre", torch.zeros(inputs))
 
-    def forward(self, x: Tensor) -> Tensor:
+    def offset(self) -> Tensor:
         shift = self.weight @ self.centre  # taken off the bias, which spares a pass over the bag
-        return nn.functional.linear(x, self.weight, -shift if self.bias is None else self.bias - shift)
+        return -shift if self.bias is None else self.bias - shift
 
 
 def centre_inputs(model: nn.Module, mean_features: Tensor) -> None:
@@ -55,7 +91,7 @@ def centre_inputs(model: nn.Module, mean_features: Tensor) -> None:
             layer.centre.copy_(mean_features)
 
 
-def linear(inputs: int, outputs: int, bias: bool = True, kind: type[nn.Linear] = nn.Linear) -> nn.Linear:
+def linear(inputs: int, outputs: int, bias: bool = True, kind: type[nn.Linear] = TileLinear) -> nn.Linear:
     """Xavier-normal weights and a zero bias."""
     layer = kind(inputs, outputs, bias)
     nn.init.xavier_normal_(layer.weight)
@@ -64,10 +100,10 @@ def linear(inputs: int, outputs: int, bias: bool = True, kind: type[nn.Linear] =
     return layer
 
 
-def stem(inputs: int, *, bias: bool = True, dropout: bool = True) -> nn.Sequential:
+def stem(inputs: int, *, bias: bool = True, dropout: bool = True) -> Tilewise:
     """h = Dropout(ReLU(W(x − centre) + b)), of size WIDTH."""
     last = QuarterDropout() if dropout else nn.Identity()
-    return nn.Sequential(linear(inputs, WIDTH, bias, CentredLinear), nn.ReLU(inplace=True), last)
+    return Tilewise(linear(inputs, WIDTH, bias, CentredLinear), nn.ReLU(), last)
 
 
 class GatedAttention(nn.Module):
@@ -86,6 +122,9 @@ class GatedAttention(nn.Module):
         self.output = linear(width, branches, bias)
 
     def forward(self, embeddings: Tensor) -> Tensor:
+        return in_chunks(self._score, embeddings).mT  # (K, N)
+
+    def _score(self, embeddings: Tensor) -> Tensor:
         content, gate = self.gates(embeddings).chunk(2, dim=-1)  # (N, width) each
         gated = self.dropout(self.activation(content)) * self.dropout(gate.sigmoid())
-        return self.output(gated).mT  # (K, N)
+        return self.output(gated)

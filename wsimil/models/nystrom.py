@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, pad, scaled_dot_product_attention
 
-from wsimil.models.layers import WIDTH, linear
+from wsimil.models.layers import WIDTH, Tilewise, linear
 
 HEADS = 8
 LANDMARKS = 256
@@ -20,9 +20,9 @@ class NystromAttention(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.qkv = linear(WIDTH, 3 * WIDTH, bias=False)
+        self.qkv = Tilewise(linear(WIDTH, 3 * WIDTH, bias=False))
         self.taps = nn.Parameter(torch.empty(HEADS, 1, _TAPS, 1).uniform_(-(_TAPS**-0.5), _TAPS**-0.5))
-        self.output = nn.Sequential(linear(WIDTH, WIDTH), nn.Dropout(0.1))
+        self.output = Tilewise(linear(WIDTH, WIDTH), nn.Dropout(0.1))
 
     def forward(self, tokens: Tensor) -> Tensor:
         q, k, v = self._project(tokens)  # (B, heads, T padded, 64) each

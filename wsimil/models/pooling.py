@@ -1,10 +1,10 @@
 """The baselines without attention: mean and max pooling."""
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from wsimil.models.base import AttentionMIL, BagOutput, Explanation, MILModel
 from wsimil.models.heads import HeadType, LinearHead
-from wsimil.models.layers import WIDTH, linear, stem
+from wsimil.models.layers import WIDTH, Tilewise, linear, stem
 
 
 class MeanMIL(AttentionMIL):
@@ -25,7 +25,7 @@ class MaxMIL(MILModel):
 
     def __init__(self, features: int, classes: int) -> None:
         super().__init__()
-        self.classifier = nn.Sequential(stem(features), linear(WIDTH, classes))
+        self.classifier = Tilewise(stem(features), linear(WIDTH, classes))
 
     def embed(self, bag: Tensor) -> Tensor:
         return self.classifier(bag)  # (N, C)

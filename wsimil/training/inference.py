@@ -13,8 +13,6 @@ from wsimil.models.base import AttentionMIL, MILModel
 from wsimil.models.heads import AffineHead, PoolingHead, Shares
 from wsimil.settings import Recipe
 
-_TILES_AT_ONCE = 512
-
 
 @dataclass(frozen=True)
 class Verdict:
@@ -39,7 +37,7 @@ class Predictor:
 
     @torch.no_grad()
     def embed(self, features: Tensor) -> Tensor:
-        return torch.cat([self.model.embed(part) for part in features.split(_TILES_AT_ONCE)])  # stays in cache
+        return self.model.embed(features)
 
     def dealt(self, tiles: Tensor) -> Tensor:
         """(..., N, H) as (..., bags, size, H). The same tiles always fall into the same bags."""
