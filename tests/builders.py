@@ -94,7 +94,7 @@ def _pillow_jpeg(image, streamtype):
 
 def read_h5(path, name):
     with h5py.File(path) as file:
-        return file[name][:]
+        return file[name][()]
 
 
 def attributes(path, name="/"):

@@ -79,15 +79,19 @@ def test_no_torch_where_none_is_needed(here, words):
     assert result.returncode == 0 and "typer" in result.stderr and "torch" not in result.stderr
 
 
-@pytest.mark.parametrize("verb", ["tile", "extract", "train", "evaluate"])
+@pytest.mark.parametrize("verb", ["tile", "extract", "import_features", "train", "evaluate", "compare", "study"])
 def test_every_option_reaches_the_api(verb, monkeypatch):
-    expected = set(inspect.signature(getattr(wsimil, verb)).parameters)
-    command = getattr(import_module(f"wsimil.cli.{verb}"), verb)
-    given = {name: name for name in inspect.signature(command).parameters if name != "group"}
+    expected = inspect.signature(getattr(wsimil, verb)).parameters
+    command = getattr(import_module(f"wsimil.cli.{verb.removesuffix('features')}"), verb)
+    own = inspect.signature(command).parameters
+    given = {name: name for name in own if name != "group"}
 
-    def api(*slides, **received):
-        assert set(received) | set(slides) == expected
+    def api(**received):
+        assert received.keys() == expected.keys()
         assert all(value == name for name, value in received.items() if name != "groups")
+        assert all(
+            str(own[name].default) == str(expected[name].default) for name in received.keys() - {"groups", "slides"}
+        )
         raise StopIteration
 
     monkeypatch.setattr(wsimil, verb, api)

@@ -39,24 +39,24 @@ def test_classification_equals_scikit_learn_on_predictions_csv(here, folds):
 
 def test_faithfulness_equals_running_the_saved_models(here, folds):
     metrics = wsimil.evaluate(perturb=True)[RUN]
-    areas = {"attention": [], "contribution": []}
+    areas, random = {"attention": [], "contribution": []}, []
     for fold in folds:
         model, kept = wsimil.load_model(fold / "model.h5"), []
-        for slide in read_h5(fold / "predictions.h5", "slide_id"):
+        for row, slide in enumerate(read_h5(fold / "evaluation.h5", "faithfulness/slide_id")):
             bag = torch.from_numpy(read_h5(here / f"work/features/toy/{slide.decode()}.h5", "features"))
             label, output = int(slide[1:]) % 2, model(bag)
             if output.logits.softmax(0)[label] > 0.5:
-                tile_logits = model.head(output.embeddings)
-                shares = output.attention.softmax(0) * (tile_logits[:, label] - tile_logits[:, 1 - label])
-                for score, values in (("attention", output.attention), ("contribution", shares)):
+                tile_logits = model.head.layer(output.values)
+                shares = output.attention[0].softmax(0) * (tile_logits[:, label] - tile_logits[:, 1 - label])
+                for score, values in (("attention", output.attention[0]), ("contribution", shares)):
                     curve = curve_by_forward_passes(model, bag, values.tolist(), label)
-                    stored = read_h5(fold / "evaluation.h5", f"faithfulness/{score}/curves")[len(kept)]
+                    stored = read_h5(fold / "evaluation.h5", f"faithfulness/{score}/curves")[row]
                     assert np.abs(stored - curve).max() < 1e-5
                     areas[score].append(100 * np.mean(curve / curve[0]))
-                kept.append(slide)
-        assert read_h5(fold / "evaluation.h5", "faithfulness/slide_id").tolist() == kept
+                kept.append(row)
+        random.extend(read_h5(fold / "evaluation.h5", "faithfulness/random/curves")[kept])
 
-    random = np.concatenate([read_h5(fold / "evaluation.h5", "faithfulness/random/curves") for fold in folds])
+    random = np.array(random)
     for score, values in areas.items():
         aupc, aopcr = (metrics["faithfulness"][score][name] for name in ("aupc", "aopcr"))
         assert (aupc["mean"], aupc["std"]) == pytest.approx((np.mean(values), np.std(values)), abs=1e-3)
@@ -79,7 +79,7 @@ def test_localisation_equals_scikit_learn_and_leaves_out_the_unannotated(here, f
             slides, offsets, stored = (read_h5(fold / "predictions.h5", name) for name in names)
             scores = {int(slide[1:]): stored[offsets[row] : offsets[row + 1]] for row, slide in enumerate(slides)}
             numbers = scores.keys() - {1}
-            scores = {n: values[:, 1] if score == "contribution" else values for n, values in scores.items()}
+            scores = {n: values[:, -1] for n, values in scores.items()}
             truths = {n: (np.arange(len(scores[n])) < 3) & (n % 2 == 1 and n != 5) for n in numbers}
             tumours = [n for n in numbers if n % 2]
             pooled = [

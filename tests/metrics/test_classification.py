@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics as sk
 
 from wsimil.metrics.classification import accuracy, auc, balanced_accuracy, best_threshold, f1, macro_f1
-from wsimil.metrics.intervals import DRAWS, PatientDraws, over_models, over_slides
+from wsimil.metrics.intervals import DRAWS, ByBag, ByModel, PatientDraws
 
 
 @pytest.mark.parametrize("classes", [2, 3, 5])
@@ -48,15 +48,24 @@ def test_threshold_reaches_the_top_of_scikit_learns_roc_curve(seed):
 
 
 def test_intervals_resample_patients_not_slides():
-    values, cases = np.arange(100) % 2.0, [f"p{n}" for n in range(100)]
-    draws = PatientDraws(cases)
-    single = over_slides(values, draws.weights(cases))
+    def figure(slides):
+        draws = PatientDraws({str(n): f"p{n % 100}" for n in range(slides)})
+        return ByBag.of(((str(n), n % 2 * 100) for n in range(slides)), draws).figure()
+
+    single = figure(100)
     assert (single["mean"], single["std"], single["n"]) == (50, 50, 100)
     assert single["ci95"] == pytest.approx([50 - 1.96 * 5, 50 + 1.96 * 5], abs=1.5)
-    assert over_slides(np.tile(values, 9), draws.weights(cases * 9))["ci95"] == pytest.approx(single["ci95"])
+    assert figure(900)["ci95"] == pytest.approx(single["ci95"])
+
+
+def test_bags_are_pooled_and_paired_by_name():
+    draws = PatientDraws({bag: bag for bag in "abc"})
+    first, second = ByBag.of([("a", 1), ("b", 5), ("c", np.nan)], draws), ByBag.of([("c", 9), ("a", 3)], draws)
+    assert first.joined(second).figure()["mean"] == pytest.approx((2 + 5 + 9) / 3)
+    assert first.minus(second).figure() == {"mean": -2, "std": None, "ci95": None, "n": 1}
 
 
 def test_what_is_undefined_is_none():
     nothing, one = np.full(1 + DRAWS, np.nan), np.full(1 + DRAWS, 0.5)
-    assert over_models([nothing], 3) == {"mean": None, "std": None, "ci95": None, "n": 3}
-    assert over_models([nothing, one], 3) == {"mean": 50, "std": None, "ci95": [50, 50], "n": 3}
+    assert ByModel.percent([nothing], 3).figure() == {"mean": None, "std": None, "ci95": None, "n": 3}
+    assert ByModel.percent([nothing, one], 3).figure() == {"mean": 50, "std": None, "ci95": [50, 50], "n": 3}

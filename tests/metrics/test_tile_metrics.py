@@ -3,63 +3,37 @@ import math
 import numpy as np
 import pytest
 import shapely
-import torch
-from sklearn.metrics import average_precision_score
+from scipy.special import softmax
+from sklearn.metrics import average_precision_score, precision_recall_curve
 
-from tests.reference import curve_by_forward_passes
 from wsimil.metrics.arrays import ranking
-from wsimil.metrics.contribution import contribution, margins
-from wsimil.metrics.faithfulness import aopcr, aupc, removal_curve
-from wsimil.metrics.localization import average_precision, pointing_hit, tiles_on
-from wsimil.models.abmil import ABMIL
+from wsimil.metrics.contribution import contribution
+from wsimil.metrics.faithfulness import aopcr, aopcr_millet, aupc, pooled_after_removal
+from wsimil.metrics.localization import pointing_hit, precision_recall, tiles_on
 
 
-def model_and_bag(tiles, classes, sharpness=1):
-    torch.manual_seed(tiles)
-    model = ABMIL(16, classes).eval().requires_grad_(False)
-    model.attention.output.weight *= sharpness
-    model.head.bias.normal_()
-    model.stem[0].bias.normal_(0, 0.2)
-    return model, 3 * torch.randn(tiles, 16)
-
-
-@pytest.mark.parametrize(
-    ("tiles", "classes", "sharpness"), [(1, 2, 1), (7, 2, 5), (250, 3, 5), (1001, 2, 1), (40, 2, 1e4)]
-)
-def test_one_pass_curve_equals_100_forward_passes(tiles, classes, sharpness):
-    model, bag = model_and_bag(tiles, classes, sharpness)
-    if sharpness > 100:  # exp(u) underflows even in float64; in float32, u itself would differ from pass to pass
-        model, bag = model.double(), bag.double()
-    output = model(bag)
-    attention, tile_logits = output.attention.numpy(), model.predict(output.embeddings).numpy()
-    blank = model(torch.zeros_like(bag[:1])).logits.numpy()
-    for scores in (attention, np.random.default_rng(0).integers(5, size=tiles)):
-        curve = removal_curve(attention, tile_logits, blank, ranking(scores), 1)
-        assert np.abs(curve - curve_by_forward_passes(model, bag, scores, 1)).max() < 1e-5
+@pytest.mark.parametrize(("tiles", "sharpness"), [(1, 1), (7, 5), (250, 5), (1001, 1), (40, 1e4)])
+def test_one_pass_equals_pooling_100_times(tiles, sharpness):
+    rng = np.random.default_rng(tiles)
+    attention, values = sharpness * rng.normal(size=(2, tiles)), rng.normal(size=(tiles, 3))
+    order = ranking(attention[0])  # with the sharpest, exp(u) of what is left underflows even in float64
+    rests = [order[step * tiles // 100 :] for step in range(100)]
+    expected = [softmax(attention[:, rest], axis=1) @ values[rest] for rest in rests]
+    assert np.allclose(pooled_after_removal(attention, values, order), expected)
 
 
 def test_aupc_and_aopcr_by_hand():
-    # Two tiles with equal attention. Alone they give 81:1 and 1:9 for class 1, so together 3:1; no tile gives 1:1.
-    tile_logits = np.array([[0, math.log(81)], [0, math.log(1 / 9)]])
-    best_first, best_last = (
-        removal_curve(np.zeros(2), tile_logits, np.zeros(2), np.array(o), 1) for o in ([0, 1], [1, 0])
-    )
-    assert best_first == pytest.approx([0.75] * 50 + [0.1] * 50 + [0.5])
+    best_first, best_last = (np.array([0.75] * 50 + [rest] * 50 + [0.5]) for rest in (0.1, 81 / 82))
     assert aupc(best_first) == pytest.approx((50 + 50 * 0.1 / 0.75 + 0.5 / 0.75) / 101)
     assert aupc(best_last) == pytest.approx((50 + 50 * (81 / 82) / 0.75 + 0.5 / 0.75) / 101)  # over 1, and not clipped
     random = np.array([best_first, best_last, best_last])
     assert aopcr(best_first, random) == pytest.approx(2 / 3 * 50 * (81 / 82 - 0.1) / 0.75 / 101)
 
 
-def test_shares_sum_to_the_margin_and_contribution_keeps_their_order():
-    model, bag = model_and_bag(50, 3, 5)
-    output = model(bag)
-    attention, logits = output.attention.numpy(), output.logits.numpy()
-    tile_logits = model.predict(output.embeddings).numpy()
-    for target in range(3):
-        shares = output.attention.softmax(0).numpy() * margins(tile_logits, logits, target)
-        assert shares.sum() == pytest.approx(logits[target] - np.delete(logits, target).max(), abs=1e-5)
-        assert np.array_equal(ranking(contribution(attention, tile_logits, logits, target)), ranking(shares))
+def test_millets_aopcr_by_hand():
+    # The drops at 5%, 10%, ..., 50% are 5, 10, ..., 50, which sum to 275. The random orders lose 0, 1/5 and 1/10 of that.
+    logits = 7.0 - np.arange(101)
+    assert aopcr_millet(logits, 7 - np.outer([0, 0.2, 0.1], np.arange(101))) == pytest.approx((275 - 27.5) / 11)
 
 
 def test_contribution_by_hand_and_without_overflow():
@@ -77,17 +51,19 @@ def test_pointing_game_by_hand():
 
 
 @pytest.mark.parametrize(("seed", "decimals"), [(0, 1), (1, 1), (2, 9)])
-def test_average_precision_equals_scikit_learn(seed, decimals):
+def test_average_precision_and_best_f1_equal_scikit_learn(seed, decimals):
     rng = np.random.default_rng(seed)
     truths = [rng.random(rng.integers(1500, 3000)) < share for share in (0, 0.1, 0.5, 0.9)]
     scores = [np.round(rng.normal(truth), decimals) for truth in truths]
     weights = np.array([[1, 1, 1, 1], [2, 3, 0, 1], [1, 0, 0, 0]])
-    found = average_precision(scores, truths, weights)
+    found = np.transpose(precision_recall(scores, truths, weights))
     for counts, value in zip(weights[:2], found, strict=False):
         drawn = np.repeat(range(4), counts)
         pooled = [np.concatenate([arrays[slide] for slide in drawn]) for arrays in (truths, scores)]
-        assert value == pytest.approx(average_precision_score(*pooled))
-    assert np.isnan(found[2])
+        precision, recall, _ = precision_recall_curve(*pooled)
+        best_f1 = (2 * precision * recall / np.maximum(precision + recall, 1e-9)).max()
+        assert value == pytest.approx([average_precision_score(*pooled), best_f1])
+    assert np.isnan(found[2]).all()
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -8,7 +8,7 @@ import torch
 import wsimil
 from tests.builders import attributes, read_csv, read_h5, write_bag, write_cohort
 from wsimil import WsimilError
-from wsimil.cohort.bags import Bags
+from wsimil.cohort.feature_set import FeatureSet
 from wsimil.training.fit import History
 
 train = partial(wsimil.train, epochs=2, device="cpu")
@@ -85,7 +85,7 @@ def test_test_slides_have_no_say_in_the_model(here):
     for n in range(16, 24):
         write_bag(here / "work", f"s{n}", np.random.default_rng(n).normal(size=(5, 16)))
     after = train(name="after", epochs=5).folder / "repeat_0/fold_0/model.h5"
-    for name in ("weights/head.weight", "history/val_loss"):
+    for name in ("weights/head.layer.weight", "history/val_loss"):
         assert np.array_equal(read_h5(before, name), read_h5(after, name))
     assert attributes(before)["threshold"] == attributes(after)["threshold"]
 
@@ -162,19 +162,19 @@ def test_an_empty_bag_is_left_out_and_a_bag_of_one_tile_is_not(here, caplog):
 def test_the_cache_stays_within_its_budget(tmp_path):
     for slide in "abc":
         write_bag(tmp_path, slide, np.ones((10, 25)))  # 1000 bytes
-    bags = Bags(tmp_path / "features/toy", 2500)
+    bags = FeatureSet(tmp_path / "features/toy", 2500)
     assert [bags.features(slide) is bags.features(slide) for slide in "abc"] == [True, True, False]
 
 
 def test_a_large_bag_is_predicted_as_the_model_would_in_one_go(here):
     write_cohort(here, split=True)
-    bag = torch.randn(1300, 16, generator=torch.Generator().manual_seed(0))
+    bag = torch.randn(2300, 16, generator=torch.Generator().manual_seed(0))
     write_bag(here / "work", "s16", bag.numpy())  # the first test slide
     fold = train().folder / "repeat_0/fold_0"
     with torch.no_grad():
         output = wsimil.load_model(fold / "model.h5")(bag)
     assert np.allclose(read_h5(fold / "predictions.h5", "logits")[0], output.logits, atol=1e-5)
-    assert np.allclose(read_h5(fold / "predictions.h5", "tiles/attention")[:1300], output.attention, atol=1e-5)
+    assert np.allclose(read_h5(fold / "predictions.h5", "tiles/attention")[:2300].T, output.attention, atol=1e-5)
 
 
 def test_a_run_name_stays_inside_the_work_folder(here):

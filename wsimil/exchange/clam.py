@@ -7,6 +7,7 @@ import numpy as np
 
 from wsimil.errors import WsimilError, require
 from wsimil.names import slide_id_of
+from wsimil.slides.discovery import by_slide_id
 from wsimil.store.clam import read_clam_features, read_clam_patches
 from wsimil.store.tiles import Geometry
 
@@ -80,7 +81,7 @@ def grid_step(coords: np.ndarray) -> int:
 def _by_id(folder: Path, suffix: str) -> dict[str, Path]:
     paths = (path for path in sorted(folder.glob("[!.]*")) if path.suffix.lower() == suffix)
     # Some scripts keep the slide's own extension, as in a.svs.pt.
-    return {slide_id_of(slide_id_of(path.name, (suffix,))): path for path in paths}
+    return by_slide_id((slide_id_of(slide_id_of(path.name, (suffix,))), path) for path in paths)
 
 
 def _read_tensor(path: Path) -> np.ndarray:

@@ -18,6 +18,7 @@ class ACMIL(AttentionMIL):
     def __init__(self, features: int, classes: int, *, cia: CounterfactualLoss | None = None) -> None:
         super().__init__(stem(features, bias=False, dropout=False), LinearHead(WIDTH, classes), cia)
         self.attention = GatedAttention(128, _BRANCHES, bias=True, dropout=False)
+        nn.init.xavier_normal_(self.attention.output.weight)  # branches that start alike are hard to push apart
         self.branch_heads = nn.ModuleList(linear(WIDTH, classes) for _ in range(_BRANCHES))
 
     def score(self, embeddings: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from wsimil.models.base import AttentionMIL
 from wsimil.models.cia import CounterfactualLoss
 from wsimil.models.heads import AdditiveHead, HeadType
-from wsimil.models.layers import Centre, Tilewise, linear
+from wsimil.models.layers import Centre, Tilewise, linear, scorer
 
 _WIDTH = 256
 
@@ -27,14 +27,12 @@ class AddMIL(AttentionMIL):
         self, features: int, classes: int, *, cia: CounterfactualLoss | None = None, head: HeadType = AdditiveHead
     ) -> None:
         super().__init__(Centre(features), head(features, classes), cia)
-        last = linear(_WIDTH, 1)
-        nn.init.zeros_(last.weight)  # from random weights, attention can collapse onto one tile and stay there
         self.attention = nn.Sequential(
             Tilewise(linear(features, _WIDTH)),
             TileNorm(_WIDTH),
             Tilewise(nn.LeakyReLU(0.2), linear(_WIDTH, _WIDTH)),
             TileNorm(_WIDTH),
-            Tilewise(nn.LeakyReLU(0.2), last),
+            Tilewise(nn.LeakyReLU(0.2), scorer(_WIDTH, bias=True)),
         )
 
     def score(self, embeddings: Tensor) -> Tensor:

@@ -100,6 +100,15 @@ def linear(inputs: int, outputs: int, bias: bool = True, kind: type[nn.Linear] =
     return layer
 
 
+def scorer(inputs: int, branches: int = 1, bias: bool = False) -> nn.Linear:
+    """Attention's last layer. It starts at zero, so that every tile is seen: from random weights, attention now and
+    then starts out away from the lesions, gets no gradient from them, and never finds them.
+    """
+    layer = linear(inputs, branches, bias)
+    nn.init.zeros_(layer.weight)
+    return layer
+
+
 def stem(inputs: int, *, bias: bool = True, dropout: bool = True) -> Tilewise:
     """h = Dropout(ReLU(W(x − centre) + b)), of size WIDTH."""
     last = QuarterDropout() if dropout else nn.Identity()
@@ -119,7 +128,7 @@ class GatedAttention(nn.Module):
             nn.init.xavier_normal_(half)
         self.activation = {"tanh": nn.Tanh, "relu": nn.ReLU}[activation]()
         self.dropout = QuarterDropout() if dropout else nn.Identity()
-        self.output = linear(width, branches, bias)
+        self.output = scorer(width, branches, bias)
 
     def forward(self, embeddings: Tensor) -> Tensor:
         return in_chunks(self._score, embeddings).mT  # (K, N)

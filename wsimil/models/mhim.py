@@ -12,7 +12,7 @@ from wsimil.errors import WsimilError
 from wsimil.models.base import AttentionMIL, BagOutput, MILModel
 from wsimil.models.cia import CounterfactualLoss
 from wsimil.models.heads import LinearHead
-from wsimil.models.layers import WIDTH, Tilewise, linear, stem
+from wsimil.models.layers import WIDTH, Tilewise, linear, scorer, stem
 
 _TEACHER_TEMPERATURE = 0.1
 _MOMENTUM = 0.9999
@@ -41,7 +41,7 @@ class UngatedMIL(AttentionMIL):
 
     def __init__(self, features: int, classes: int, *, cia: CounterfactualLoss | None = None) -> None:
         super().__init__(stem(features), LinearHead(WIDTH, classes), cia)
-        self.attention = Tilewise(linear(WIDTH, 128, False), nn.ReLU(), linear(128, 1, False))
+        self.attention = Tilewise(linear(WIDTH, 128, False), nn.ReLU(), scorer(128))
 
     def score(self, embeddings: Tensor) -> Tensor:
         return self.attention(embeddings).mT  # (1, N)

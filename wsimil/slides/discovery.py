@@ -14,16 +14,22 @@ log = logging.getLogger(__name__)
 def find_slides(places: Iterable[Path]) -> dict[str, Path]:
     """The slides among these files and in these folders, by id."""
     places = list(places)
-    slides: dict[str, Path] = {}
     for place in places:
         require(place.exists(), f"{place} does not exist. Name the slides, or the folder that holds them.")
-        for path in _slides_in(place, set()) if place.is_dir() else [place]:
-            slide_id = slide_id_of(path.name)
-            first = slides.setdefault(slide_id, path)
-            if first.resolve() != path.resolve():
-                raise WsimilError(f"{first} and {path} would both have the id {slide_id}. Rename one of them.")
+    paths = (path for place in places for path in (_slides_in(place, set()) if place.is_dir() else [place]))
+    slides = by_slide_id((slide_id_of(path.name), path) for path in paths)
     require(bool(slides), f"No slides in {listing(places)}. wsimil looks for {', '.join(SLIDE_EXTENSIONS[2:])}.")
-    return dict(sorted(slides.items()))
+    return slides
+
+
+def by_slide_id(files: Iterable[tuple[str, Path]]) -> dict[str, Path]:
+    """In order of id. Two files with one id are refused."""
+    found: dict[str, Path] = {}
+    for slide_id, path in files:
+        first = found.setdefault(slide_id, path)
+        if first.resolve() != path.resolve():
+            raise WsimilError(f"{first} and {path} would both have the id {slide_id}. Rename one of them.")
+    return dict(sorted(found.items()))
 
 
 def _slides_in(folder: Path, visited: set[Path]) -> Iterator[Path]:

@@ -13,8 +13,8 @@ from wsimil.studies.file import EVALUATION_KEYS, Options, StudyFile
 
 _MAX_RUNS = 10_000
 _IN_THE_TITLE = ("name", "model", "additive", "cia", "encoder", "weights", "seed")
-# These change no model that is already trained.
-_NOT_IN_THE_HASH = ("work", "repeats", "slides", "cache_gb")
+# These change no result.
+_NOT_IN_THE_HASH = ("work", "slides", "cache_gb")
 
 
 @dataclass(frozen=True)
