@@ -1,4 +1,4 @@
-"""What each model can be combined with. It needs no torch, so that a wrong call is refused at once."""
+"""What each model can be combined with. It needs no torch, so that --help can list the models."""
 
 from dataclasses import dataclass
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import shapely
+from scipy import ndimage
 from scipy.stats import spearmanr
 
 from wsimil import WsimilError
@@ -32,6 +33,24 @@ def test_lesions_by_hand():
 
     found = findings(np.array([-5.0, -3, 7, 9, 4, 2, 1, 0]), np.arange(8) != 5, lesions)
     assert (found.lesions, found.hits.tolist(), found.false_alarms.tolist()) == (3, [-3, 4], [7, 0])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_lesions_equal_the_organisers_steps_on_a_whole_mask(seed):
+    rng = np.random.default_rng(seed)
+    discs = shapely.buffer(shapely.points(rng.uniform(300, 2000, (40, 2))), rng.uniform(10, 150, 40))
+    tumour = shapely.union_all(discs[:30]) - shapely.union_all(discs[30:])
+    y, x = (np.mgrid[:300, :300] + 0.5) * 7.776
+    distance = ndimage.distance_transform_edt(~shapely.contains_xy(tumour, x, y)) * 7.776
+    pieces, count = ndimage.label(ndimage.binary_fill_holes(distance < 37.5), np.ones((3, 3)))
+    spreads = [np.linalg.eigvalsh(np.cov(x[pieces == n], y[pieces == n], bias=True))[-1] for n in range(1, count + 1)]
+    lesions = 1 + np.flatnonzero(4 * np.sqrt(spreads) >= 275)
+
+    found = find_lesions(tumour, np.column_stack([x.ravel(), y.ravel()]))
+    assert np.array_equal(found.of_point == BACKGROUND, pieces.ravel() == 0) and 0 < len(lesions) < count
+    assert np.array_equal(found.of_point >= 0, np.isin(pieces.ravel(), lesions)) and found.count_on_slide == len(
+        lesions
+    )
 
 
 def test_a_speck_is_no_lesion_and_a_vast_outline_is_refused():

@@ -31,7 +31,7 @@ def test_aupc_and_aopcr_by_hand():
 
 
 def test_millets_aopcr_by_hand():
-    # The drops at 5%, 10%, ..., 50% are 5, 10, ..., 50, which sum to 275. The random orders lose 0, 1/5 and 1/10 of that.
+    # The drops at 5%, 10%, ..., 50% are 5, 10, ..., 50, which sum to 275. Random orders lose a tenth of that.
     logits = 7.0 - np.arange(101)
     assert aopcr_millet(logits, 7 - np.outer([0, 0.2, 0.1], np.arange(101))) == pytest.approx((275 - 27.5) / 11)
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import shapely
-from scipy import ndimage
 from scipy.spatial import KDTree
 
 from wsimil.errors import require
@@ -16,6 +16,8 @@ BACKGROUND, ISOLATED_CELLS = -1, -2
 
 _PIXEL = 0.243 * 32  # the organisers' masks, at level 5
 _MARGIN = 37.5
+_RIM = int(_MARGIN / _PIXEL) + 1  # pixels around the mask that the margin cannot reach
+_OUTSIDE = 2
 _SHORTEST_LESION = 275
 _SUPPRESSION = 187
 _LARGEST_MASK = 100_000_000  # pixels: 78 mm a side
@@ -39,10 +41,11 @@ def find_lesions(tumour: shapely.Geometry, points: np.ndarray) -> Lesions:
     if tumour.is_empty:
         return Lesions(0, np.full(len(points), BACKGROUND))
     mask, corner = _mask(tumour)
-    near = ndimage.distance_transform_edt(~mask) * _PIXEL < _MARGIN if mask.any() else mask
-    pieces, _ = ndimage.label(ndimage.binary_fill_holes(near), np.ones((3, 3)))
-    boxes = ndimage.find_objects(pieces)
-    is_lesion = np.array([_major_axis(pieces[box] == n) >= _SHORTEST_LESION for n, box in enumerate(boxes, 1)], bool)
+    near = cv2.dilate(mask, (np.hypot(*np.ogrid[-_RIM : _RIM + 1, -_RIM : _RIM + 1]) * _PIXEL < _MARGIN).view(np.uint8))
+    cv2.floodFill(near, None, (0, 0), [_OUTSIDE])  # what this does not reach is tumour, or a hole in it
+    _, pieces, boxes, _ = cv2.connectedComponentsWithStats((near != _OUTSIDE).view(np.uint8), connectivity=8)
+    axes = [_major_axis(pieces[y : y + h, x : x + w] == n) for n, (x, y, w, h, _) in enumerate(boxes[1:], 1)]
+    is_lesion = np.array(axes) >= _SHORTEST_LESION
     meaning = np.concatenate([[BACKGROUND], np.where(is_lesion, is_lesion.cumsum() - 1, ISOLATED_CELLS)])
     # The mask's rim is background, so points beyond it may be moved onto it.
     columns, rows = np.clip((points // _PIXEL).astype(int) - corner, 0, np.array(mask.shape[::-1]) - 1).T
@@ -96,18 +99,18 @@ def froc(slides: Sequence[Findings], weights: np.ndarray) -> np.ndarray:
 
 def _mask(tumour: shapely.Geometry) -> tuple[np.ndarray, np.ndarray]:
     """The pixels whose centres are in the tumour, cropped to it; and the crop's first column and row."""
-    rim = int(_MARGIN / _PIXEL) + 2
-    low, high = _pixel_bounds(tumour, rim)
+    low, high = _pixel_bounds(tumour, _RIM)
     require(
         (high - low).prod(dtype=float) <= _LARGEST_MASK,
         "The outlines span more than a glass slide. Check their coordinates, and the slide's pixel size.",
     )
-    mask = np.zeros((high - low)[::-1], bool)
+    mask = np.zeros((high - low)[::-1], np.uint8)
     for part in shapely.get_parts(tumour):
         (left, top), (right, bottom) = _pixel_bounds(part, 0)
         y, x = np.ogrid[top:bottom, left:right]
+        box = mask[top - low[1] : bottom - low[1], left - low[0] : right - low[0]]
         shapely.prepare(part)
-        mask[y - low[1], x - low[0]] |= shapely.contains_xy(part, (x + 0.5) * _PIXEL, (y + 0.5) * _PIXEL)
+        box |= shapely.contains_xy(part, (x + 0.5) * _PIXEL, (y + 0.5) * _PIXEL)
     return mask, low
 
 
@@ -118,4 +121,6 @@ def _pixel_bounds(shape: shapely.Geometry, rim: int) -> tuple[np.ndarray, np.nda
 
 
 def _major_axis(piece: np.ndarray) -> float:
-    return 4 * np.sqrt(np.linalg.eigvalsh(np.cov(piece.nonzero(), bias=True))[-1]) * _PIXEL
+    moments = cv2.moments(piece.view(np.uint8))
+    covariance = np.array([[moments["mu20"], moments["mu11"]], [moments["mu11"], moments["mu02"]]]) / moments["m00"]
+    return 4 * np.sqrt(np.linalg.eigvalsh(covariance)[-1]) * _PIXEL

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self, TypedDict
 
 import numpy as np
@@ -24,8 +25,7 @@ class PatientDraws:
     def __init__(self, case_of_bag: Mapping[str, str]) -> None:
         columns = {case: column for column, case in enumerate(sorted(set(case_of_bag.values())))}
         self._columns = {bag: columns[case] for bag, case in case_of_bag.items()}
-        drawn = np.random.default_rng(0).multinomial(len(columns), np.full(len(columns), 1 / len(columns)), DRAWS)
-        self._counts = np.vstack([np.ones(len(columns)), drawn])
+        self._counts = _counts(len(columns))
 
     def weights(self, bag_ids: Iterable[str]) -> np.ndarray:
         """How often each of these bags counts, (1 + DRAWS, bags)."""
@@ -86,6 +86,12 @@ class ByBag:
 
     def _mean(self, bag: str) -> float:
         return sum(self.values[bag]) / len(self.values[bag])
+
+
+@lru_cache(maxsize=1)  # a study keeps the draws of all its runs, which can then share one array
+def _counts(patients: int) -> np.ndarray:
+    drawn = np.random.default_rng(0).multinomial(patients, np.full(patients, 1 / patients), DRAWS)
+    return np.vstack([np.ones(patients), drawn])
 
 
 def _figure(observed: np.ndarray, drawn: np.ndarray, slides: int) -> Figure:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
@@ -9,7 +10,7 @@ from torch.nn.functional import normalize, one_hot
 from wsimil.models.abmil import ABMIL
 from wsimil.models.base import MILModel
 from wsimil.models.heads import PoolingHead
-from wsimil.models.layers import linear
+from wsimil.models.layers import WIDTH, linear
 
 _CONFOUNDERS = 8
 _ROUNDS = 20
@@ -61,7 +62,7 @@ class IBMIL(ABMIL):
     def continue_from(self, first: MILModel, training_bags: Iterable[Tensor]) -> None:
         for part in ("stem", "attention"):
             self.get_submodule(part).load_state_dict(first.get_submodule(part).state_dict())
-        outputs = map(first.eval(), training_bags)
-        # As numbers: a small tensor kept per bag would pin the heap between the large ones.
-        pooled = [(output.attention.softmax(-1) @ output.values).flatten(0, -2).tolist() for output in outputs]
-        self.head.build_dictionary(self.head.dictionary.new_tensor([row for rows in pooled for row in rows]))
+        pooled = (output.attention.softmax(-1) @ output.values for output in map(first.eval(), training_bags))
+        # Straight into one array: a small tensor kept per bag would pin the heap between the large ones.
+        rows = np.fromiter((row for each in pooled for row in each.view(-1, WIDTH).cpu().numpy()), (float, WIDTH))
+        self.head.build_dictionary(torch.from_numpy(rows).to(self.head.dictionary))
