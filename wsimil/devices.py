@@ -19,3 +19,10 @@ def choose_device(name: str) -> torch.device:
     index, count = device.index or 0, torch.cuda.device_count()
     require(index < count, f"--device {name} is not there: torch sees {count} GPUs. Pass --device cpu or auto.")
     return torch.device("cuda", index)
+
+
+def has_native_bf16(device: torch.device) -> bool:
+    """Emulated bf16 is slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()

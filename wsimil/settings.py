@@ -89,6 +89,7 @@ class Recipe:
     epochs: int = 150
     patience: int = 50
     lr: float = 2e-4
+    encoder_lr_factor: float = 0.1
     weight_decay: float = 1e-5
     seed: int = 2021
     centre: bool = True
@@ -119,6 +120,13 @@ class Recipe:
         require(self.epochs >= 1, f"--epochs must be 1 or more, not {self.epochs}.")
         require(self.patience >= 1, f"--patience must be 1 or more, not {self.patience}.")
         require(0 < self.lr < math.inf, f"--lr must be above 0, not {self.lr}.")
+        require(
+            0 < self.encoder_lr_factor < math.inf, f"--encoder-lr-factor must be above 0, not {self.encoder_lr_factor}."
+        )
+        require(
+            self.finetune or self.encoder_lr_factor == Recipe.encoder_lr_factor,
+            "--encoder-lr-factor does nothing without --finetune. Add it.",
+        )
         require(0 <= self.weight_decay < math.inf, f"--weight-decay must be 0 or more, not {self.weight_decay}.")
         require(self.seed >= 0, f"--seed must be 0 or more, not {self.seed}.")
 

@@ -134,6 +134,7 @@ def test_the_split_seed_alone_decides_the_folds(here):
         ({"vote": True}, "Add --bag-size"),
         ({"bag_size": 0}, "--bag-size must be"),
         ({"weights": "w.pt"}, "without --finetune"),
+        ({"encoder_lr_factor": 1}, "without --finetune"),
         ({"finetune": True}, "holds no tiles"),
         ({"site_column": "hospital"}, "no column named hospital"),
         ({"patient_bags": True, "case_pattern": r"s\d"}, "one label per patient, and the slides of s1, s2 differ"),

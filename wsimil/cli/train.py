@@ -68,6 +68,9 @@ def train(
     patience: Annotated[int, _fit(help="Stop after this many epochs with no gain on validation.")] = Recipe.patience,
     batch_size: Annotated[int | None, _fit(help="Bags per step.", show_default="1; 16 sampled ones")] = None,
     lr: Annotated[float, _fit(help="Adam's first learning rate.")] = Recipe.lr,
+    encoder_lr_factor: Annotated[
+        float, _fit(help="With --finetune: the encoder's learning rate, as a share of --lr.")
+    ] = Recipe.encoder_lr_factor,
     weight_decay: Annotated[
         float | None, _fit(help="Adam's weight decay.", show_default=f"{Recipe.weight_decay}; 0 for sampled bags")
     ] = None,

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from wsimil.devices import has_native_bf16
 from wsimil.errors import WsimilError, require, require_choice
 from wsimil.features.loading import Encoder, load_encoder
 from wsimil.features.optimise import optimised
@@ -24,9 +25,7 @@ def choose_precision(name: str, device: torch.device) -> str:
     if device.type == "cuda":
         return "fp16" if name == "auto" else name
     require(name != "fp16", "--precision fp16 is for GPUs. On a CPU choose auto, bf16 or fp32.")
-    # Emulated bf16 is slower than fp32.
-    has_bf16 = torch.cpu._is_avx512_bf16_supported()
-    return ("bf16" if has_bf16 else "fp32") if name == "auto" else name
+    return ("bf16" if has_native_bf16(device) else "fp32") if name == "auto" else name
 
 
 def choose_batch_size(given: int | str, device: torch.device) -> int:

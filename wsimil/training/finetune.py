@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from wsimil.devices import has_native_bf16
 from wsimil.errors import require
 from wsimil.features.encoders import encoder_spec
 from wsimil.features.loading import load_encoder
@@ -19,7 +20,7 @@ from wsimil.slides.slide import Slide
 from wsimil.store.tiles import read_coords, read_tiles_header
 from wsimil.training.sources import Source
 
-_TILES_AT_ONCE = {"cpu": 8, "cuda": 128}
+_TILES_AT_ONCE = {"cpu": 16, "cuda": 128}
 
 
 class EncodedTiles(Source):
@@ -33,6 +34,7 @@ class EncodedTiles(Source):
         self._slides = {slide_id: tiled.slide(slide_id, header) for slide_id, header in self._tiles.items()}
         loaded = load_encoder(encoder_spec(encoder), weights)
         self.name, self._preprocessing = loaded.spec.name, loaded.preprocessing
+        self._has_bf16 = has_native_bf16(device)
         self._preprocess = Preprocessor(loaded.preprocessing, device)
         self.encoder = loaded.model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -67,5 +69,6 @@ class EncodedTiles(Source):
 
     def _encode(self, tiles: Tensor, reduction: int) -> Tensor:
         inputs = self._preprocess(tiles, reduction)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.device.type == "cuda"):
+        # Training is in bf16 where that is fast. Predictions are in fp32, so that they hold on another machine.
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=torch.is_grad_enabled() and self._has_bf16):
             return self.encoder(inputs).float()

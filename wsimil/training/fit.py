@@ -61,7 +61,9 @@ class Fitter:
     def fit(self, model: MILModel, title: str) -> History:
         """Leaves the model at its best epoch, in evaluation mode."""
         recipe, trained = self.recipe, nn.ModuleList([model, self.source.encoder])
-        optimiser = torch.optim.Adam(trained.parameters(), recipe.lr, weight_decay=recipe.weight_decay, fused=True)
+        encoder = {"params": self.source.encoder.parameters(), "lr": recipe.lr * recipe.encoder_lr_factor}
+        groups = [{"params": model.parameters()}, encoder]
+        optimiser = torch.optim.Adam(groups, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, recipe.epochs)
         labels = np.array([bag.label for bag in self.val])
         history, best_weights = History(), trained.state_dict()

@@ -68,6 +68,7 @@ def train(
     epochs: int = Recipe.epochs,
     patience: int = Recipe.patience,
     lr: float = Recipe.lr,
+    encoder_lr_factor: float = Recipe.encoder_lr_factor,
     weight_decay: float | None = None,
     seed: int = Recipe.seed,
     centre: bool = Recipe.centre,
