@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -62,7 +63,7 @@ class Fitter:
         """Leaves the model at its best epoch, in evaluation mode."""
         recipe, trained = self.recipe, nn.ModuleList([model, self.source.encoder])
         encoder = {"params": self.source.encoder.parameters(), "lr": recipe.lr * recipe.encoder_lr_factor}
-        groups = [{"params": model.parameters()}, encoder]
+        groups: list[dict[str, Any]] = [{"params": model.parameters()}, encoder]
         optimiser = torch.optim.Adam(groups, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, recipe.epochs)
         labels = np.array([bag.label for bag in self.val])
