@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 from wsimil.model_table import MODEL_KINDS
+from wsimil.resources import reusing_memory
 from wsimil.settings import Recipe
 
 _WIDTH = 1024
@@ -14,6 +15,7 @@ _SECONDS = 2
 _STEPS = 3  # at least
 
 
+@reusing_memory()
 def measure(model_name: str, tiles: int, threads: int | None) -> tuple[float, float]:
     """Seconds a step, and the gigabytes that the bag and its training add to the process."""
     import torch

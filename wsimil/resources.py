@@ -1,10 +1,16 @@
 """How much of this machine the process may use."""
 
+import ctypes
 import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import psutil
 
 from wsimil.errors import require
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4  # from malloc.h
 
 
 def worker_count(requested: int | None) -> int:
@@ -20,3 +26,23 @@ def cache_bytes(requested_gb: float | None) -> int:
         require(0 <= requested_gb < 1e6, f"--cache-gb must be 0 or more, not {requested_gb}.")
         return int(requested_gb * 1e9)
     return psutil.virtual_memory().available // 2
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """glibc gives each block over 32 MB back to the system, to be fetched again page by page. That is up to half of
+    a step on a large bag. Within this block, what is freed is kept for the next step.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_TRIM_THRESHOLD, -1)
+    try:
+        yield
+    finally:
+        # glibc no longer adapts its thresholds, so they are left where large arrays would have taken them.
+        for setting, value in ((_M_MMAP_MAX, 65536), (_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 64 << 20)):
+            libc.mallopt(setting, value)
+        libc.malloc_trim(0)

@@ -16,6 +16,7 @@ from wsimil.metrics.classification import auc, log_loss
 from wsimil.models.base import MILModel
 from wsimil.models.layers import centre_inputs
 from wsimil.progress import progress
+from wsimil.resources import reusing_memory
 from wsimil.settings import Recipe
 from wsimil.training.batches import Epoch
 from wsimil.training.inference import Predictor
@@ -69,7 +70,7 @@ class Fitter:
         labels = np.array([bag.label for bag in self.val])
         history, best_weights = History(), trained.state_dict()
 
-        with progress(title, recipe.epochs, "epochs") as advance:
+        with progress(title, recipe.epochs, "epochs") as advance, reusing_memory():
             for epoch in range(recipe.epochs):
                 history.train_loss.append(self._train_epoch(model, optimiser, epoch))
                 schedule.step()
