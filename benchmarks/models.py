@@ -12,7 +12,7 @@ from wsimil.settings import Recipe
 
 _WIDTH = 1024
 _SECONDS = 2
-_STEPS = 3  # at least
+_STEPS = 5  # at least
 
 
 @reusing_memory()
