@@ -96,7 +96,7 @@ def test_a_failure_in_mid_slide_leaves_no_file_and_spares_the_rest(here, extract
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"encoder": "resnet"}, "resnet50, uni, timm:NAME"),
+        ({"encoder": "resnet"}, "resnet50, uni, shufflenet_v2, timm:NAME"),
         ({"encoder": "timm:nope"}, "cannot build nope"),
         ({"weights": "nope.pt"}, "nope.pt does not exist"),
         ({"device": "cuda:63"}, "--device cpu"),
