@@ -40,8 +40,9 @@ def test_h5_files_are_preferred_and_pt_files_need_no_coordinates(here):
     paths = sorted((here / "work/features/x").iterdir())
     assert [read_h5(path, "features").dtype for path in paths] == [np.float32, np.float16, np.float32]
     assert all(np.array_equal(read_h5(path, "features"), BAG) for path in paths)
-    assert np.array_equal(read_h5(paths[0], "coords"), COORDS)
     assert len(imported().skipped) == 3
+    imported("clam/pt_files")
+    assert np.array_equal(read_h5(paths[0], "coords"), COORDS)
 
 
 def test_the_tile_size_comes_from_the_patches_the_user_or_the_grid(here, caplog):

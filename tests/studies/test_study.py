@@ -66,6 +66,18 @@ def test_a_grid_shares_its_splits_pools_its_seeds_and_resumes(here):
     assert {path.stem for path in done.folder.iterdir()} == {"notes", "results", "runs"}
 
 
+def test_rows_are_titled_by_what_their_grid_varies(tmp_path):
+    (tmp_path / "s.toml").write_text(
+        "[train]\ncia_weight = 1\nvote = true\n[grid]\ncia = ['none', 'uniform']\nbag_size = 8\ncentre = [true, false]"
+    )
+    assert list(plan_panels(read_study(tmp_path / "s.toml"), {})[0].rows) == [
+        "ABMIL (bag size 8)",
+        "ABMIL (bag size 8, no centre)",
+        "CIA-MIL (uniform, bag size 8)",
+        "CIA-MIL (uniform, bag size 8, no centre)",
+    ]
+
+
 def test_cohorts_and_encoders_stand_side_by_side_and_names_stay_text(here):
     for folder in ("one", "two"):
         write_cohort(here / folder, split=True)

@@ -54,6 +54,8 @@ def import_features(
                     f"{slide_file(target, slide_id)} holds other features than {files.features}. "
                     "Choose another --encoder name, or pass --overwrite to replace them."
                 )
+            if before and before.geometry.patch_size_level0 and bag.coords is None:
+                return before.count  # the same features are there already, and with their coordinates
             origin = FeaturesOrigin(target.name, _IMPORTED, content, _source(files, tile_side), "clam")
             count, width = bag.features.shape
             path, dtype = slide_file(target, slide_id), bag.features.dtype.name

@@ -44,7 +44,7 @@ def plan_panels(study: StudyFile, defaults: Options) -> list[Panel]:
             recipe = Recipe.among(options)
             key = cohort.get("name", ""), options.get("encoder", "")
             panel = panels.setdefault(key, Panel(*key, evaluation))
-            title = cell.get("name") or _row_title(recipe, cell, Recipe.among(shared | _of_model(recipe)))
+            title = cell.get("name") or _row_title(recipe, cell, asdict(Recipe()) | shared)
             _add_run(panel.rows.setdefault(title, []), options, title)
     return list(panels.values())
 
@@ -64,12 +64,7 @@ def _cells(study: StudyFile) -> Iterator[Options]:
         yield from (dict(zip(grid, values, strict=True)) for values in product(*grid.values()))
 
 
-def _of_model(recipe: Recipe) -> Options:
-    """What a row's title tells without brackets."""
-    return {"model": recipe.model, "additive": recipe.additive, "cia": recipe.cia}
-
-
-def _row_title(recipe: Recipe, cell: Options, usual: Recipe) -> str:
+def _row_title(recipe: Recipe, cell: Options, usual: Options) -> str:
     kind = MODEL_KINDS[recipe.model]
     title = kind.title
     if recipe.cia != "none":
@@ -78,7 +73,7 @@ def _row_title(recipe: Recipe, cell: Options, usual: Recipe) -> str:
         title += " + Additive" if recipe.additive else " twin"
     varied = {key: getattr(recipe, key) for key in cell if key not in _IN_THE_TITLE}
     details = ["uniform"] * (recipe.cia == "uniform")
-    details += [_detail(key, value) for key, value in varied.items() if value != getattr(usual, key)]
+    details += [_detail(key, value) for key, value in varied.items() if value != usual[key]]
     return f"{title} ({', '.join(details)})" if details else title
 
 
