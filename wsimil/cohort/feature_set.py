@@ -7,6 +7,7 @@ import numpy as np
 
 from wsimil.errors import WsimilError, differences
 from wsimil.store.features import FeaturesHeader, read_feature_coords, read_features, read_features_header
+from wsimil.store.tiles import Geometry
 from wsimil.store.work import slide_files
 
 
@@ -41,7 +42,11 @@ class FeatureSet:
         return read_feature_coords(self._paths[slide_id])
 
 
-def _description(header: FeaturesHeader) -> dict[str, Any]:
+def describe_features(encoder: str, weights_hash: str, width: int, geometry: Geometry) -> dict[str, Any]:
     """What all the bags of a model must share. Width alone says little: UNI and ResNet50 both give 1024."""
-    made_by = {"encoder": header.origin.encoder, "weights_hash": header.origin.weights_hash, "width": header.width}
-    return made_by | header.geometry.scale
+    scale = {"size": geometry.tile_size, "mpp": geometry.requested_mpp, "overlap": geometry.overlap}
+    return {"encoder": encoder, "weights_hash": weights_hash, "width": width} | scale
+
+
+def _description(header: FeaturesHeader) -> dict[str, Any]:
+    return describe_features(header.origin.encoder, header.origin.weights_hash, header.width, header.geometry)

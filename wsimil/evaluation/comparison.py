@@ -7,8 +7,8 @@ from wsimil.evaluation.agreement import agreement_estimates
 from wsimil.evaluation.estimates import nested_figures, paired_differences
 from wsimil.evaluation.evaluator import Evaluator, Metrics, find_annotations, unfinished, with_nulls
 from wsimil.settings import DEFAULT_WORK
-from wsimil.store.runs import finished_folds_of, write_json
-from wsimil.store.work import PathLike, RunFolder, Work
+from wsimil.store.runs import FinishedFold, finished_folds_of, write_json
+from wsimil.store.work import PathLike, Work
 
 
 def compare(
@@ -26,17 +26,20 @@ def compare(
     """Each figure of `run` less that of `baseline`, and how alike their attention is. Both are evaluated first."""
     folder = Work(work)
     places = [folder.find_runs(name)[0] for name in (run, baseline)]
-    odd = sorted({slide_id for slide_id, *_ in _tested(places[0]) ^ _tested(places[1])})
+    folds = [finished_folds_of(place) for place in places]
+    for place, own_folds in zip(places, folds, strict=True):
+        require(bool(own_folds), unfinished([place]))
+    odd = sorted({slide_id for slide_id, *_ in _tested(folds[0]) ^ _tested(folds[1])})
     require(
         not odd,
         f"{run} and {baseline} cannot be paired: they differ in whether they tested {listing(odd, 3)}, or in its "
         "label, patient or bag. Train both with the same --labels and --splits.",
     )
     evaluator = Evaluator(folder, perturb, find_annotations(annotations, groups), slide_mpp, device)
-    own = evaluator.measure(places[0], positive)
+    own = evaluator.measure(places[0], folds[0], positive)
     # F1 and localisation are for one class, which must be the same in both.
     is_known = positive or not own.folds[0].outcome.positive_is_guess
-    other = evaluator.measure(places[1], own.metrics["run"]["positive"] if is_known else None)
+    other = evaluator.measure(places[1], folds[1], own.metrics["run"]["positive"] if is_known else None)
     require(own.positive == other.positive, f"{run} and {baseline} have different positive classes. Pass --positive.")
 
     comparison = {
@@ -49,8 +52,6 @@ def compare(
     return comparison
 
 
-def _tested(run: RunFolder) -> set[tuple[str, str, str, str]]:
-    folds = finished_folds_of(run)
-    require(bool(folds), unfinished([run]))
+def _tested(folds: list[FinishedFold]) -> set[tuple[str, str, str, str]]:
     classes = folds[0].origin.classes
     return {(s.slide_id, s.bag_id, s.case_id, classes[s.label]) for fold in folds for s in fold.predictions.slides}

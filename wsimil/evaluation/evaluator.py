@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from wsimil.classes import positive_class
-from wsimil.errors import listing, require
+from wsimil.errors import listing
 from wsimil.evaluation.annotations import Annotations
 from wsimil.evaluation.classification import classification_estimates
 from wsimil.evaluation.estimates import Estimates, nested_figures
@@ -19,7 +19,7 @@ from wsimil.metrics.intervals import PatientDraws
 from wsimil.settings import DEFAULT_ANNOTATIONS
 from wsimil.store.evaluations import SlideResults, read_evaluation, write_evaluation
 from wsimil.store.hdf5 import if_readable
-from wsimil.store.runs import FinishedFold, finished_folds_of, write_json
+from wsimil.store.runs import FinishedFold, write_json
 from wsimil.store.work import PathLike, RunFolder, Work
 
 log = logging.getLogger(__name__)
@@ -46,9 +46,7 @@ class Evaluator:
     slide_mpp: float | PathLike | None = None
     device: str = "auto"
 
-    def measure(self, run: RunFolder, named_positive: str | None = None) -> MeasuredRun:
-        folds = finished_folds_of(run)
-        require(bool(folds), unfinished([run]))
+    def measure(self, run: RunFolder, folds: list[FinishedFold], named_positive: str | None = None) -> MeasuredRun:
         classes = folds[0].origin.classes
         as_trained = folds[0].origin.positive, folds[0].outcome.positive_is_guess
         positive, is_guess = as_trained if named_positive is None else positive_class(classes, named_positive)

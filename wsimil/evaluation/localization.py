@@ -75,11 +75,14 @@ def _score(tiles: TileScores, truth: SlideTruth, names: Sequence[str], positive:
     scored = {}
     for name in names:
         within, across = (tile_score(tiles, name, positive, across_slides) for across_slides in (False, True))
-        precision = precision_recall([within], [truth.is_tumour], np.ones((1, 1))).average_precision.item()
+        hit, precision = 0.0, np.nan  # which spares two sorts of every slide without tumour
+        if truth.is_tumour.any():
+            hit = float(pointing_hit(within, truth.is_tumour))
+            precision = precision_recall([within], [truth.is_tumour], np.ones((1, 1))).average_precision.item()
         found = (
             findings(across, detections(across, pairs), truth.lesions) if truth.lesions and pairs is not None else None
         )
-        scored[name] = _Scored(truth.is_tumour, across, float(pointing_hit(within, truth.is_tumour)), precision, found)
+        scored[name] = _Scored(truth.is_tumour, across, hit, precision, found)
     return scored
 
 

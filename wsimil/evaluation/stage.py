@@ -26,15 +26,17 @@ def evaluate(
 ) -> dict[str, Metrics]:
     """Write each run's metrics.json, and return them by run. The arguments are those of `wsimil evaluate`."""
     runs = Work(work).find_runs(run)
-    classes = {place: folds[0].origin.classes for place in runs if (folds := finished_folds_of(place))}
-    if waiting := [place for place in runs if place not in classes]:
-        require(bool(classes), unfinished(waiting))
+    finished = {place: folds for place in runs if (folds := finished_folds_of(place))}
+    if waiting := [place for place in runs if place not in finished]:
+        require(bool(finished), unfinished(waiting))
         log.warning("%s", unfinished(waiting))
     evaluator = Evaluator(Work(work), perturb, find_annotations(annotations, groups), slide_mpp, device)
 
     # Runs may have different targets. --positive is for those that have the class, and an error if none has.
-    applies = {place for place, names in classes.items() if folded(positive or "") in map(folded, names)}
+    applies = {
+        place for place, folds in finished.items() if folded(positive or "") in map(folded, folds[0].origin.classes)
+    }
     return {
-        place.path.name: evaluator.measure(place, positive if place in applies or not applies else None).metrics
-        for place in classes
+        place.path.name: evaluator.measure(place, folds, positive if place in applies or not applies else None).metrics
+        for place, folds in finished.items()
     }

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from wsimil.devices import has_native_bf16
 from wsimil.errors import WsimilError, require, require_choice
-from wsimil.features.loading import Encoder, load_encoder
+from wsimil.features.loading import Encoder, feature_width, load_encoder
 from wsimil.features.optimise import optimised
-from wsimil.features.preprocess import Preprocessor
+from wsimil.features.preprocess import Preprocessor, empty_batch
 
 log = logging.getLogger(__name__)
 
@@ -48,12 +48,8 @@ class Engine:
         self._fp32_model: nn.Module | None = None
         self._gpu_turn, self._fp32_loading = threading.Lock(), threading.Lock()
         self._copy_stream = torch.cuda.Stream(device) if device.type == "cuda" else None
-        sample = self._run(self._model, precision, self.empty_batch(1, encoder.preprocessing.side).zero_(), 1)
-        require(sample.ndim == 2, f"{encoder.spec.name} gives no single vector for a tile. Choose another --encoder.")
-        self.width = sample.shape[1]
-
-    def empty_batch(self, count: int, side: int) -> Tensor:
-        return torch.empty((count, side, side, 3), dtype=torch.uint8, pin_memory=self.device.type == "cuda")
+        sample = self._run(self._model, precision, empty_batch(1, encoder.preprocessing.side, device).zero_(), 1)
+        self.width = feature_width(encoder.spec, sample.shape)
 
     def encode(self, tiles: Tensor, reduction: int) -> np.ndarray:
         """Finite features, (n, width) in the storage dtype, for uint8 tiles (n, side, side, 3) from a reader."""

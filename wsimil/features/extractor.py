@@ -10,6 +10,7 @@ import numpy as np
 
 from wsimil.features.engine import Engine
 from wsimil.features.pixels import tile_reader
+from wsimil.features.preprocess import empty_batch
 from wsimil.progress import Advance
 from wsimil.slides.reader import SquareReader
 from wsimil.slides.slide import Slide
@@ -58,6 +59,6 @@ class Extractor:
             yield features
 
     def _encode(self, reader: SquareReader, first: int, count: int) -> np.ndarray:
-        tiles = self.engine.empty_batch(count, reader.side)
+        tiles = empty_batch(count, reader.side, self.engine.device)
         reader.read(first, tiles.numpy())
         return self.engine.encode(tiles, reader.reduction)

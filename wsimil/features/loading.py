@@ -50,6 +50,11 @@ def load_encoder(spec: EncoderSpec, weights: Path | None) -> Encoder:
     return Encoder(spec, weights, model, preprocessing, str(digest))
 
 
+def feature_width(spec: EncoderSpec, output_shape: tuple[int, ...]) -> int:
+    require(len(output_shape) == 2, f"{spec.name} gives no single vector for a tile. Choose another --encoder.")
+    return output_shape[1]
+
+
 def _architecture(spec: EncoderSpec) -> nn.Module:
     # On the meta device a ViT-L skips seconds of random initialisation. That is safe only for the table's
     # architectures: others compute buffers in their constructors that no weights file restores.

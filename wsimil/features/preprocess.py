@@ -8,6 +8,11 @@ from torchvision.transforms.v2.functional import resize_image
 from wsimil.features.encoders import Preprocessing
 
 
+def empty_batch(count: int, side: int, device: torch.device) -> Tensor:
+    """On the host, for a reader to fill; pinned if it is bound for a GPU."""
+    return torch.empty((count, side, side, 3), dtype=torch.uint8, pin_memory=device.type == "cuda")
+
+
 class Preprocessor:
     def __init__(self, settings: Preprocessing, device: torch.device) -> None:
         self._size = [settings.side, settings.side]

@@ -28,11 +28,6 @@ class Geometry:
     level0_height: int = 0
 
     @property
-    def scale(self) -> dict[str, float]:
-        """What the slides of one model must share."""
-        return {"size": self.tile_size, "mpp": self.requested_mpp, "overlap": self.overlap}
-
-    @property
     def tiling(self) -> Tiling:
         return Tiling(self.tile_size, self.requested_mpp, self.overlap)
 

@@ -11,7 +11,7 @@ from wsimil.evaluation.evaluator import Evaluator, find_annotations
 from wsimil.metric_table import METRIC_KINDS
 from wsimil.names import folder_name
 from wsimil.settings import DEFAULT_WORK
-from wsimil.store.runs import write_study
+from wsimil.store.runs import finished_folds_of, write_study
 from wsimil.store.work import PathLike, Work
 from wsimil.studies.file import Options, StudyFile, read_study
 from wsimil.studies.grid import Panel, plan_pairs, plan_panels
@@ -66,9 +66,9 @@ def study(
         measured = defaultdict(list)
         for title, options in _runs(panel):
             log.info("Run %d of %d: %s, as %s", len(listed) + 1, len(planned), title, options["name"])
-            run = train(**options, **calling)
-            measured[title].append(evaluator.measure(evaluator.work.run(run.name)))
-            listed.append((panel.cohort, panel.encoder, title, run.name))
+            run = evaluator.work.run(train(**options, **calling).name)
+            measured[title].append(evaluator.measure(run, finished_folds_of(run)))
+            listed.append((panel.cohort, panel.encoder, title, run.path.name))
         results = PanelResults(panel, measured, metrics, asked.scores)
         for name, block in results.blocks(pairs).items():
             tables[name].append(block)

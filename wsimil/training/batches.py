@@ -21,9 +21,10 @@ class Epoch:
         self._bags, self._source = bags, source
         self._labels = torch.tensor([bag.label for bag in bags], device=source.device)
         self._samples: list[tuple[int, np.ndarray]] = []
-        for index, bag in enumerate(bags if recipe.bag_size else ()):
-            seed = int(torch.randint(2**31, ()))
-            self._samples += [(index, rows) for rows in deal(source.count(bag), recipe.bag_size or 0, seed)]
+        if recipe.bag_size:
+            for index, bag in enumerate(bags):
+                seed = int(torch.randint(2**31, ()))
+                self._samples += [(index, rows) for rows in deal(source.count(bag), recipe.bag_size, seed)]
         self._batches = torch.randperm(len(self._samples or bags)).split(recipe.batch_size)
 
     def __len__(self) -> int:

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from wsimil.cohort.feature_set import describe_features
 from wsimil.devices import has_native_bf16
-from wsimil.errors import require
 from wsimil.features.encoders import encoder_spec
-from wsimil.features.loading import load_encoder
+from wsimil.features.loading import feature_width, load_encoder
 from wsimil.features.pixels import tile_reader
-from wsimil.features.preprocess import Preprocessor
+from wsimil.features.preprocess import Preprocessor, empty_batch
 from wsimil.features.tiled import TiledSlides
 from wsimil.slides.slide import Slide
 from wsimil.store.tiles import read_coords, read_tiles_header
@@ -29,20 +29,18 @@ class EncodedTiles(Source):
     """
 
     def __init__(self, tiled: TiledSlides, encoder: str, weights: Path | None, device: torch.device) -> None:
-        self._tiles = {key: header or read_tiles_header(tiled.files[key]) for key, header in tiled.headers.items()}
-        self._files, self.headers, self.device = tiled.files, self._tiles, device
-        self._slides = {slide_id: tiled.slide(slide_id, header) for slide_id, header in self._tiles.items()}
+        tiles = {key: header or read_tiles_header(tiled.files[key]) for key, header in tiled.headers.items()}
+        self._files, self.headers, self.device = tiled.files, tiles, device
+        self._slides = {slide_id: tiled.slide(slide_id, header) for slide_id, header in tiles.items()}
         loaded = load_encoder(encoder_spec(encoder), weights)
         self.name, self._preprocessing = loaded.spec.name, loaded.preprocessing
         self._has_bf16 = has_native_bf16(device)
         self._preprocess = Preprocessor(loaded.preprocessing, device)
         self.encoder = loaded.model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-        side = loaded.preprocessing.side
-        sample = self._encode(torch.zeros((1, side, side, 3), dtype=torch.uint8, device=device), 1)
-        require(sample.ndim == 2, f"{encoder} gives no single vector for a tile. Choose another --encoder.")
-        made_by = {"encoder": loaded.spec.name, "weights_hash": loaded.weights_hash, "width": sample.shape[1]}
-        self.description = made_by | next(iter(self._tiles.values())).geometry.scale
+        sample = self._encode(empty_batch(1, loaded.preprocessing.side, device).zero_().to(device), 1)
+        width, geometry = feature_width(loaded.spec, sample.shape), next(iter(self.headers.values())).geometry
+        self.description = describe_features(loaded.spec.name, loaded.weights_hash, width, geometry)
 
     def fresh(self) -> Self:
         twin = copy.copy(self)
@@ -53,10 +51,9 @@ class EncodedTiles(Source):
         coords = self.coords(slide_id)[slice(None) if rows is None else rows]
         step, parts = _TILES_AT_ONCE[self.device.type], []
         with Slide(self._slides[slide_id]) as slide:
-            reader = tile_reader(slide, self._tiles[slide_id].geometry, coords, self._preprocessing, reference=False)
+            reader = tile_reader(slide, self.headers[slide_id].geometry, coords, self._preprocessing, reference=False)
             for first in range(0, len(coords), step):
-                shape = (min(step, len(coords) - first), reader.side, reader.side, 3)
-                tiles = torch.empty(shape, dtype=torch.uint8, pin_memory=self.device.type == "cuda")
+                tiles = empty_batch(min(step, len(coords) - first), reader.side, self.device)
                 reader.read(first, tiles.numpy())
                 # Only the pixels are kept, and encoded again in the backward pass: the activations of the 768 tiles
                 # of one step would fill tens of gigabytes.
