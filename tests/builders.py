@@ -14,6 +14,8 @@ import openslide
 import tifffile
 from PIL import Image
 
+from wsimil.outlines.files import DrawnFile
+from wsimil.outlines.reading import TUMOUR_ROLES, read_region
 from wsimil.store.features import FeaturesOrigin, write_features
 from wsimil.store.tiles import Geometry
 
@@ -57,7 +59,7 @@ def write_slide(
             if coding == "zlib":
                 tiff.write(level, compression="zlib", photometric="rgb", **options)
                 continue
-            streams = [_jpeg(part, coding) for part in _tiles(level, tile)]
+            streams = [jpeg(part, coding) for part in stored_tiles(level, tile)]
             if coding == "rgb":
                 options |= {"jpegtables": _jpeg_tables(), "compressionargs": {"outcolorspace": "rgb"}}
             tiles = (b"" if downsample == 1 and n in absent else stream for n, stream in enumerate(streams))
@@ -67,14 +69,14 @@ def write_slide(
     return path
 
 
-def _tiles(level, tile):
+def stored_tiles(level, tile):
     padded = np.pad(level, ((0, -level.shape[0] % tile), (0, -level.shape[1] % tile), (0, 0)))
     return [
         padded[y : y + tile, x : x + tile] for y in range(0, len(padded), tile) for x in range(0, padded.shape[1], tile)
     ]
 
 
-def _jpeg(pixels, coding):
+def jpeg(pixels, coding="ycbcr"):
     if coding == "ycbcr":
         return imagecodecs.jpeg8_encode(np.ascontiguousarray(pixels), 85, subsampling="420")
     # Passing RGB off as YCbCr stores it unconverted. Cutting the JFIF marker leaves nothing to say which it is.
@@ -129,7 +131,7 @@ def write_bag(work, slide_id, features, encoder="toy", weights_hash="w", mpp=0.5
 
 def bag_headers(slide_ids, copies=()):
     """What `build_cohort` needs to know of the features. The slides in `copies` are all one file."""
-    origins = {slide: SimpleNamespace(slide_fingerprint="" if slide in copies else slide) for slide in slide_ids}
+    origins = {slide: SimpleNamespace(slide_fingerprint="same" if slide in copies else slide) for slide in slide_ids}
     return {slide: SimpleNamespace(count=1, origin=origin) for slide, origin in origins.items()}
 
 
@@ -163,6 +165,10 @@ def write_asap(path, outlines, kind="Polygon"):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(f"<ASAP_Annotations><Annotations>{annotations}</Annotations></ASAP_Annotations>")
     return path
+
+
+def read_tumour(path, groups=None, bounds_corner=(0, 0)):
+    return read_region(DrawnFile(path), TUMOUR_ROLES.with_given(groups), bounds_corner)
 
 
 def run_cli(*words, **options):

@@ -9,13 +9,12 @@ import pytest
 import shapely
 
 import wsimil
-from tests.builders import attributes, bag_headers, plain_tiles, read_h5
+from tests.builders import attributes, bag_headers, plain_tiles, read_h5, read_tumour
 from tests.reference import cosines, plain_resnet50
 from wsimil.cohort.labels import read_labels
 from wsimil.cohort.members import build_cohort
 from wsimil.cohort.split_files import read_splits
 from wsimil.cohort.splits import given_folds
-from wsimil.evaluation.asap import read_tumour
 from wsimil.slides.reader import fastest_reader
 from wsimil.slides.slide import Slide
 

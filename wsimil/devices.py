@@ -1,10 +1,12 @@
 """Choosing the torch device."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
-from wsimil.errors import require
+from wsimil.errors import WsimilError, require
 
 
 def choose_device(name: str) -> torch.device:
@@ -19,6 +21,21 @@ def choose_device(name: str) -> torch.device:
     index, count = device.index or 0, torch.cuda.device_count()
     require(index < count, f"--device {name} is not there: torch sees {count} GPUs. Pass --device cpu or auto.")
     return torch.device("cuda", index)
+
+
+def out_of_memory(device: torch.device, other_fix: str = "") -> WsimilError:
+    return WsimilError(
+        f"{device} is out of memory. Free it, or run the same command with another --device: finished work is kept."
+        f" {other_fix}".rstrip()
+    )
+
+
+@contextmanager
+def needing_memory(device: torch.device, other_fix: str = "") -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise out_of_memory(device, other_fix) from error
 
 
 def has_native_bf16(device: torch.device) -> bool:

@@ -2,11 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Container
+from collections import Counter
+from collections.abc import Callable, Collection
+from itertools import chain
 
+IMAGE_EXTENSIONS = (".png", ".jpg", ".jpeg")
 SLIDE_EXTENSIONS = (
     *(".ome.tiff", ".ome.tif"),  # before .tif, which they end in
-    *(".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".czi", ".avs"),
+    *(".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".czi", ".avs", ".dcm"),
+    *IMAGE_EXTENSIONS,
 )
 
 
@@ -17,16 +21,34 @@ def slide_id_of(file_name: str, extensions: tuple[str, ...] = SLIDE_EXTENSIONS) 
     return name.removesuffix(name[len(name) - len(extension) :])
 
 
-def match_slide_id(typed: str, known: Container[str]) -> str:
-    """The slide that a table's cell means: it may hold a bare id, a file name or a path."""
-    name = unicodedata.normalize("NFC", re.split(r"[/\\]", typed)[-1])
-    return name if name in known else slide_id_of(name, (*SLIDE_EXTENSIONS, ".h5", ".pt"))
+def slide_matcher(known: Collection[str]) -> Callable[[str], str]:
+    """Finds the slide that a table's cell means: it may hold a bare id, a file name or a path, in any case.
+
+    Text that means none of the `known` slides gives the id that it would have.
+    """
+    counts = Counter(slide_id.casefold() for slide_id in known)
+    by_any_case = {slide_id.casefold(): slide_id for slide_id in known if counts[slide_id.casefold()] == 1}
+
+    def match(typed: str) -> str:
+        name = unicodedata.normalize("NFC", re.split(r"[/\\]", typed.rstrip("/\\"))[-1])
+        readings = [name, slide_id_of(name, (".h5", ".pt"))]
+        readings.append(slide_id_of(readings[1]))
+        exact = (reading for reading in readings if reading in known)
+        loose = (by_any_case[reading.casefold()] for reading in readings if reading.casefold() in by_any_case)
+        return next(chain(exact, loose), readings[-1])
+
+    return match
 
 
 def folded(text: str) -> str:
     """What is left of a label or a patient id without case, spacing, a full stop or a spreadsheet's `.0`."""
     text = " ".join(unicodedata.normalize("NFKC", text).split()).casefold().removesuffix(".")
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
+
+
+def name_key(name: str) -> str:
+    """`Slide ID`, `slide_id` and `slideId` are one name."""
+    return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def folder_name(text: str) -> str:

@@ -1,22 +1,30 @@
-"""The one per-slide loop: skip what is finished, keep one slide's failure from the others, show progress."""
+"""The one per-slide loop: skip what is finished, share the rest with other jobs, and isolate failures."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from wsimil.errors import explain
 from wsimil.progress import Advance, progress
+from wsimil.store.atomic import DiskFullError
+from wsimil.store.failures import forget_failure, write_failure
+from wsimil.store.jobs import slide_lease, try_to_take
+from wsimil.store.work import slide_file
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class SlideJob:
-    """One slide's work. `run` returns the slide's number of tiles, and may report parts of `size` as it goes."""
+    """One slide's work. `run` returns the slide's number of tiles, and reports parts of `size` as it goes.
+
+    A report, even of nothing, is also where the work stops after Ctrl-C.
+    """
 
     slide_id: str
     run: Callable[[Advance], int]
@@ -48,38 +56,84 @@ def thread_pool(workers: int, initializer: Callable[[], object] | None = None) -
 
 
 def run_slides(title: str, jobs: Sequence[SlideJob], folder: Path, workers: int, unit: str = "slides") -> Report:
+    """Each job writes its slide's file in `folder`. Call it within `working_in(folder)`."""
     started = time.perf_counter()
     report = Report(folder, skipped=[job.slide_id for job in jobs if job.finished])
     pending = [job for job in jobs if not job.finished]
     with progress(title, sum(job.size for job in pending), unit) as advance, thread_pool(workers) as pool:
-        futures = {pool.submit(_run_counted, job, advance): job.slide_id for job in pending}
-        for future in as_completed(futures):
-            slide_id = futures.pop(future)
-            try:
-                tiles = future.result()
-            except Exception as error:  # whatever one slide raises, the others still deserve their turn
-                report.failed[slide_id] = explain(error)
-                log.error("%s: %s", slide_id, report.failed[slide_id], exc_info=log.isEnabledFor(logging.DEBUG))
-            else:
-                (report.done if tiles else report.empty).append(slide_id)
-                report.tiles += tiles
-    report.done.sort()
-    report.empty.sort()
+        turns = _Turns(folder, advance, {job.slide_id: _version(folder, job) for job in pending})
+        try:
+            # A slide that another job is busy with comes last. By then it is done, or that job has died.
+            for wait in (False, True):
+                futures, pending = {pool.submit(turns.take, job, wait): job for job in pending}, []
+                for future in as_completed(futures):
+                    job = futures.pop(future)
+                    if not _record(report, job.slide_id, future):
+                        pending.append(job)
+        finally:
+            turns.stopping.set()
+    for slide_ids in (report.done, report.empty, report.skipped):
+        slide_ids.sort()
     report.failed = dict(sorted(report.failed.items()))
     report.seconds = time.perf_counter() - started
     return report
 
 
-def _run_counted(job: SlideJob, advance: Advance) -> int:
-    """Run a job, and count its whole size however it ends, so that the bar reaches its end."""
-    left = job.size
-
-    def advance_part(amount: int) -> None:
-        nonlocal left
-        left -= amount
-        advance(amount)
-
+def _record(report: Report, slide_id: str, future: Future[int | None]) -> bool:
+    """False if the slide has yet to have its turn."""
     try:
-        return job.run(advance_part)
-    finally:
-        advance(left)
+        tiles = future.result()
+    except _BusyError:
+        return False
+    except DiskFullError:
+        raise
+    except Exception as error:  # whatever one slide raises, the others still deserve their turn
+        report.failed[slide_id] = explain(error)
+        log.error("%s: %s", slide_id, report.failed[slide_id], exc_info=log.isEnabledFor(logging.DEBUG))
+        write_failure(report.folder, slide_id, report.failed[slide_id])
+    else:
+        (report.skipped if tiles is None else report.done if tiles else report.empty).append(slide_id)
+        report.tiles += tiles or 0
+        forget_failure(report.folder, slide_id)
+    return True
+
+
+class _BusyError(Exception):
+    """Another job has the slide."""
+
+
+@dataclass(frozen=True)
+class _Turns:
+    folder: Path
+    advance: Advance
+    versions: dict[str, object]  # of each slide's file, at the start
+    stopping: threading.Event = field(default_factory=threading.Event)
+
+    def take(self, job: SlideJob, wait: bool) -> int | None:
+        """The slide's number of tiles, or None if another job has written its file meanwhile."""
+        left = job.size
+
+        def advance_part(amount: int) -> None:
+            nonlocal left
+            if self.stopping.is_set():
+                raise CancelledError
+            left -= amount
+            self.advance(amount)
+
+        lease = slide_lease(self.folder, job.slide_id)
+        while not try_to_take(lease, 0.2 if wait else 0):
+            if not wait:
+                raise _BusyError
+            advance_part(0)
+        try:
+            return job.run(advance_part) if _version(self.folder, job) == self.versions[job.slide_id] else None
+        finally:
+            lease.release()
+            self.advance(left)  # however it ended, so that the bar reaches its end
+
+
+def _version(folder: Path, job: SlideJob) -> object:
+    with suppress(OSError):
+        status = slide_file(folder, job.slide_id).stat()
+        return status.st_ino, status.st_mtime_ns
+    return None

@@ -45,6 +45,8 @@ class Segmentation:
     min_hole_mm2: float = 0.06
     max_holes: int | None = None
     min_tissue: float = 0.1  # the share of a tile that must be tissue
+    faint: bool = True  # correct for the glass's tint, and take a trace of H&E's hue for tissue
+    keep_ink: bool = False
 
     def __post_init__(self) -> None:
         require(0 <= self.saturation < 255, f"--saturation must be from 0 to 254, not {self.saturation}.")
@@ -57,10 +59,10 @@ _CLAM_UNIT_MM2 = (512 * 0.25 / 1000) ** 2
 
 PRESETS = {
     "default": Segmentation(),
-    "clam": Segmentation(8, 7, 4, 100 * _CLAM_UNIT_MM2, 16 * _CLAM_UNIT_MM2, 8),
-    "tcga": Segmentation(8, 7, 4, 16 * _CLAM_UNIT_MM2, 4 * _CLAM_UNIT_MM2, 8),
-    "bwh_resection": Segmentation(15, 11, 4, 100 * _CLAM_UNIT_MM2, 16 * _CLAM_UNIT_MM2, 8),
-    "bwh_biopsy": Segmentation(15, 11, 2, _CLAM_UNIT_MM2, _CLAM_UNIT_MM2, 2),
+    "clam": Segmentation(8, 7, 4, 100 * _CLAM_UNIT_MM2, 16 * _CLAM_UNIT_MM2, 8, faint=False),
+    "tcga": Segmentation(8, 7, 4, 16 * _CLAM_UNIT_MM2, 4 * _CLAM_UNIT_MM2, 8, faint=False),
+    "bwh_resection": Segmentation(15, 11, 4, 100 * _CLAM_UNIT_MM2, 16 * _CLAM_UNIT_MM2, 8, faint=False),
+    "bwh_biopsy": Segmentation(15, 11, 2, _CLAM_UNIT_MM2, _CLAM_UNIT_MM2, 2, faint=False),
 }
 
 

@@ -7,7 +7,8 @@ from wsimil import WsimilError
 from wsimil.classes import positive_class
 from wsimil.cohort.labels import read_labels
 from wsimil.cohort.members import build_cohort
-from wsimil.tables import csv_text, read_table
+from wsimil.tables.cells import csv_text
+from wsimil.tables.table import read_table
 
 SLIDES = ["007", "1e5", "NA", "é.1"]
 CLEAN = "slide_id,case_id,label\n007,p1,None\n1e5,p1,tumor\nNA,p2,None\né.1,p3,tumor\n"

@@ -81,7 +81,7 @@ def test_features_too_large_for_float16_are_not_stored(here, extract, tiny_encod
     state["bn1.bias"] += 1e9
     torch.save(state, "huge.pt")
     assert "--dtype float32" in extract(weights="huge.pt", dtype="float16").failed["a"]
-    assert list((here / FEATURES).iterdir()) == []
+    assert [path.name for path in (here / FEATURES).iterdir()] == [".failed"]
 
 
 def test_a_failure_in_mid_slide_leaves_no_file_and_spares_the_rest(here, extract, monkeypatch):
@@ -90,13 +90,13 @@ def test_a_failure_in_mid_slide_leaves_no_file_and_spares_the_rest(here, extract
     encode = Engine.encode
     monkeypatch.setattr(Engine, "encode", lambda self, tiles, r: encode(self, tiles, r) if len(tiles) > 1 else 1 / 0)
     assert "ZeroDivisionError" in extract().failed["b"]
-    assert sorted(path.name for path in (here / FEATURES).iterdir()) == ["a.h5", "c.h5"]
+    assert sorted(path.name for path in (here / FEATURES).iterdir()) == [".failed", "a.h5", "c.h5"]
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"encoder": "resnet"}, "resnet50, uni, shufflenet_v2, timm:NAME"),
+        ({"encoder": "resnet"}, "resnet50, uni, .*, timm:NAME"),
         ({"encoder": "timm:nope"}, "cannot build nope"),
         ({"weights": "nope.pt"}, "nope.pt does not exist"),
         ({"device": "cuda:63"}, "--device cpu"),

@@ -7,7 +7,8 @@ from wsimil import WsimilError
 from wsimil.settings import PRESETS, Segmentation, Tiling
 from wsimil.slides.grid import tile_grid
 from wsimil.slides.resolution import best_level, tile_downsample
-from wsimil.slides.tissue import segment, stained_mask
+from wsimil.slides.stain import stained_mask
+from wsimil.slides.tissue import segment
 
 PINK = (220, 130, 180)
 
@@ -46,19 +47,25 @@ def test_a_vast_grid_is_refused():
         tile_grid((200_000, 200_000), 256, 1, np.ones((10, 10), np.uint8), 20_000, 0.1)
 
 
+def saturation_of(rgb):
+    return cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV)[..., 1].copy()
+
+
 @pytest.mark.parametrize("median", [7, 11])
 def test_mask_equals_median_blur_then_threshold_then_closing(median):
     rgb = np.random.default_rng(0).integers(235, 247, (80, 90, 3), np.uint8)
-    blurred = cv2.medianBlur(cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV)[..., 1].copy(), median)
+    blurred = cv2.medianBlur(saturation_of(rgb), median)
     expected = cv2.morphologyEx((blurred > 6).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
     assert 0.1 < expected.mean() < 0.9
-    assert np.array_equal(stained_mask(rgb, Segmentation(saturation=6, median=median, closing=3)), expected)
+    assert np.array_equal(
+        stained_mask(saturation_of(rgb), Segmentation(saturation=6, median=median, closing=3)), expected
+    )
 
 
 def test_an_even_closing_kernel_does_not_move_the_tissue():
     rgb = np.full((60, 60, 3), GLASS, np.uint8)
     rgb[20:40, 10:30] = PINK
-    rows, columns = np.nonzero(stained_mask(rgb, Segmentation()))
+    rows, columns = np.nonzero(stained_mask(saturation_of(rgb), Segmentation()))
     assert (rows.min(), rows.max(), columns.min(), columns.max()) == (20, 39, 10, 29)
 
 
@@ -71,8 +78,8 @@ def test_areas_are_in_square_millimetres():
     rgb[250:270, 250:270] = PINK  # a fragment of 0.1 mm²
     probes = ([200, 50, 70, 155, 260],) * 2
 
-    default, clam = (segment(rgb, 64, 0.25, PRESETS[name]) for name in ("default", "clam"))
+    default, clam = (segment(rgb, 64, 0.25, PRESETS[name], None) for name in ("default", "clam"))
     assert default.mask[probes].tolist() == [1, 0, 1, 1, 1]
     assert clam.mask[probes].tolist() == [1, 0, 0, 1, 0]
     assert [len(piece) for piece in default.pieces] == [2, 1, 1]
-    assert np.array_equal(segment(rgb, 32, 0.5, PRESETS["clam"]).mask, clam.mask)
+    assert np.array_equal(segment(rgb, 32, 0.5, PRESETS["clam"], None).mask, clam.mask)

@@ -6,12 +6,10 @@ import cv2
 import numpy as np
 import openslide
 import pytest
-import tifffile
 
 from tests.builders import SCANNERS, tissue_image, write_slide
-from wsimil import WsimilError
 from wsimil.slides.overview import read_overview
-from wsimil.slides.reader import OpenSlideReader, fastest_reader
+from wsimil.slides.reader import ReferenceReader, fastest_reader
 from wsimil.slides.slide import Slide
 from wsimil.slides.tiff import JpegPage
 
@@ -56,7 +54,7 @@ def test_past_the_edge_is_white_on_both_paths(tmp_path):
     corners = np.array([(-100, -100), (256, 256), (500, 400)])
     with Slide(write_slide(tmp_path / "a.tif", tissue_image((600, 500)))) as slide:
         direct = read_all(fastest_reader(slide, 0, corners, 200), 3)
-        assert np.array_equal(direct, read_all(OpenSlideReader(slide, 0, corners, 200), 3))
+        assert np.array_equal(direct, read_all(ReferenceReader(slide, 0, corners, 200), 3))
     assert (direct[0, :100] == 255).all() and (direct[2, :, 100:] == 255).all() and direct[2, :100, :100].mean() < 200
 
 
@@ -86,7 +84,7 @@ def test_half_size_is_used_only_where_corners_allow_it(tmp_path):
     assert np.abs(half - expected).mean() < 1
 
 
-@pytest.mark.parametrize("options", [{"coding": "zlib"}, {"absent": (0,)}])
+@pytest.mark.parametrize("options", [{"coding": "zlib"}, {"absent": (0,), "aperio": True}])
 def test_openslide_reads_what_the_direct_reader_is_not_sure_of(tmp_path, options):
     with Slide(write_slide(tmp_path / "a.tif", tissue_image((1024, 1024)), **options)) as slide:
         assert fastest_reader(slide, 0, np.array([(0, 0), (512, 512)]), 256).name == "openslide"
@@ -97,17 +95,6 @@ def test_a_page_whose_colours_disagree_with_openslide_is_not_read_directly(tmp_p
         page = slide.jpeg_page(0)
         slide.jpeg_page = lambda level: replace(page, preamble=page.preamble[:17] + b"\x01" + page.preamble[18:])
         assert fastest_reader(slide, 0, np.array([(0, 0)]), 256).name == "openslide"
-
-
-def test_a_damaged_tile_is_an_error_that_says_where(tmp_path):
-    path = write_slide(tmp_path / "a.tif", tissue_image((1024, 1024)))
-    with tifffile.TiffFile(path) as tiff:
-        offset = tiff.pages[0].dataoffsets[1]
-    with path.open("r+b") as file:
-        file.seek(offset)
-        file.write(bytes(2000))
-    with Slide(path) as slide, pytest.raises(WsimilError, match=r"a\.tif is damaged near x=256, y=0"):
-        read_all(fastest_reader(slide, 0, np.array([(256, 0), (512, 512)]), 256), 2)
 
 
 @pytest.mark.parametrize("options", [{"downsamples": (1,)}, {"downsamples": (1,), "coding": "zlib"}, {}])

@@ -89,7 +89,7 @@ def test_a_coarse_slide_needs_leave_to_be_upsampled(here):
 
 def test_no_tissue_gives_an_empty_file_that_can_be_retried(here, caplog):
     image = np.full((1024, 1024, 3), GLASS, np.uint8)
-    image[256:768, 256:768] = (240, 234, 240)
+    image[256:768, 256:768] = (236, 238, 243)
     write_slide(here / "slides/a.tif", image, coding="zlib")
     assert wsimil.tile().empty == ["a"]
     assert read_h5(here / "work/tiles/a.h5", "coords").shape == (0, 2)

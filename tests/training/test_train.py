@@ -9,7 +9,7 @@ import wsimil
 from tests.builders import attributes, read_csv, read_h5, write_bag, write_cohort
 from wsimil import WsimilError
 from wsimil.cohort.feature_set import FeatureSet
-from wsimil.training.fit import History
+from wsimil.training.fit_state import History
 
 train = partial(wsimil.train, epochs=2, device="cpu")
 

@@ -26,10 +26,15 @@ Positive = Annotated[str | None, Option(help="The positive (annotated) class.", 
 
 Perturb = Annotated[bool, Option("--perturb", help="Remove the top tiles step by step: AUPC and AOPCR.")]
 AnnotationFolder = Annotated[
-    Path | None, Option(help="A folder of ASAP XML, for AUPRC, PG@5 and FROC.", show_default=DEFAULT_ANNOTATIONS)
+    Path | None,
+    Option(help="A folder of XML or GeoJSON outlines, for AUPRC, PG@5 and FROC.", show_default=DEFAULT_ANNOTATIONS),
 ]
 Group = Annotated[
     list[str] | None, Option(help="What an annotation group is: NAME=tumor, =exclude or =ignore. Repeatable.")
+]
+PartlyAnnotated = Annotated[
+    list[str] | None,
+    Option(help="A slide to leave out of localisation, or none. Repeatable.", show_default="Camelyon16's 21"),
 ]
 ImportedMpp = Annotated[
     str | None, Option(help="For FROC on imported features: the slides' um/px, or a table of slide_id and mpp.")
@@ -41,6 +46,6 @@ def api_options(arguments: dict[str, Any]) -> dict[str, Any]:
     options = {name: value for name, value in arguments.items() if name not in ("debug", "group")}
     if "group" in arguments:
         pairs = [text.rpartition("=") for text in arguments["group"] or ()]
-        require(all(name for name, _, _ in pairs), "--group takes NAME=tumor, NAME=exclude or NAME=ignore.")
+        require(all(name for name, _, _ in pairs), "--group takes a name and its role, as in NAME=exclude.")
         options["groups"] = {name: role for name, _, role in pairs}
     return options

@@ -38,6 +38,13 @@ def tile(
     min_tissue: Annotated[
         float | None, Option(help="The share of a tile that must be tissue.", show_default=str(Segmentation.min_tissue))
     ] = None,
+    keep_ink: Annotated[bool, Option("--keep-ink", help="Tile pen marks and dark edges too.")] = False,
+    regions: Annotated[
+        Path | None, Option(help="A folder of each slide's outlines or mask, to tile in place of the tissue found.")
+    ] = None,
+    group: Annotated[
+        list[str] | None, Option(help="What a group in --regions is: NAME=include, =exclude or =ignore. Repeatable.")
+    ] = None,
     workers: Workers = None,
     overwrite: Overwrite = False,
     debug: Debug = False,

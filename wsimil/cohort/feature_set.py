@@ -10,6 +10,8 @@ from wsimil.store.features import FeaturesHeader, read_feature_coords, read_feat
 from wsimil.store.tiles import Geometry
 from wsimil.store.work import slide_files
 
+_SCALE = ("size", "mpp", "overlap")
+
 
 class FeatureSet:
     def __init__(self, folder: Path, budget_bytes: int) -> None:
@@ -18,10 +20,13 @@ class FeatureSet:
         self._cache: dict[str, np.ndarray] = {}
         self._bytes_left = budget_bytes
 
-        first, *others = self.headers
+        first, *others = sorted(self.headers, key=lambda slide_id: not self.headers[slide_id].geometry.tile_size)
         self.description = _description(self.headers[first])
         for slide_id in others:
-            if changes := differences(_description(self.headers[slide_id]), self.description):
+            own = _description(self.headers[slide_id])
+            # An import may not know a slide's scale.
+            wanted = {key: value for key, value in self.description.items() if own["size"] or key not in _SCALE}
+            if changes := differences(own, wanted):
                 raise WsimilError(
                     f"{self._paths[slide_id]} cannot be trained on beside {self._paths[first].name}: it has {changes}. "
                     "Remove the odd files, or extract or import them again with --overwrite."
@@ -44,7 +49,7 @@ class FeatureSet:
 
 def describe_features(encoder: str, weights_hash: str, width: int, geometry: Geometry) -> dict[str, Any]:
     """What all the bags of a model must share. Width alone says little: UNI and ResNet50 both give 1024."""
-    scale = {"size": geometry.tile_size, "mpp": geometry.requested_mpp, "overlap": geometry.overlap}
+    scale = dict(zip(_SCALE, (geometry.tile_size, geometry.requested_mpp, geometry.overlap), strict=True))
     return {"encoder": encoder, "weights_hash": weights_hash, "width": width} | scale
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from wsimil import limits
 from wsimil.cohort.labels import LabelTable
 from wsimil.cohort.patients import find_patients
 from wsimil.errors import counted, listing, require
@@ -53,6 +54,10 @@ def build_cohort(table: LabelTable, bags: Headers, case_pattern: str | None) -> 
         len(keys) >= 2,
         f"Training needs two classes, and the column {table.target} of {table.path} has "
         f"{listing(names.values()) or 'none'} among the slides with tiles. Check --target.",
+    )
+    require(
+        len(keys) <= limits.CLASSES,
+        f"The column {table.target} of {table.path} has over the limit of {limits.CLASSES:,} classes. Check --target.",
     )
     cases = find_patients(
         table, {slide_id: bags[slide_id].origin.slide_fingerprint for slide_id in labels}, case_pattern

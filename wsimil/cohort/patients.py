@@ -19,18 +19,48 @@ _PUBLIC_IDS = re.compile(r"^(TCGA-\w{2}-\w{4}|C3[LN]-\d{5}|patient_\d+(?=_node_)
 def find_patients(table: LabelTable, slide_fingerprints: Mapping[str, str], pattern: str | None) -> dict[str, str]:
     """Each slide's patient: from the user's pattern, else the table, else the slide's id."""
     slide_ids = list(slide_fingerprints)
+    public = {slide_id: _public_case(slide_id) for slide_id in slide_ids}
     if pattern is not None:
         cases = by_pattern(slide_ids, pattern, "--case-pattern")
     else:
-        cases = {slide_id: table.rows[slide_id].case_id or _public_case(slide_id) for slide_id in slide_ids}
+        cases = {slide_id: table.rows[slide_id].case_id or public[slide_id] for slide_id in slide_ids}
         if unknown := [slide_id for slide_id, case in cases.items() if not case]:
             require(not table.has_cases, f"{table.path} gives no patient for {listing(unknown)}. Fill in those cells.")
+            require(
+                not table.case_hint,
+                f"{table.path} has no case_id column, and its column {table.case_hint} looks like patients. "
+                f"Pass --case-column '{table.case_hint}'; if each slide is its own patient, pass --case-pattern '.+'.",
+            )
             _refuse_hints_of_shared_patients(table, unknown)
             log.info("%s has no case_id column, so %d slides count as one patient each.", table.path, len(unknown))
-            first_copy: dict[str, str] = {}  # one file under two names is still one patient's
-            cases |= {slide_id: first_copy.setdefault(slide_fingerprints[slide_id], slide_id) for slide_id in unknown}
+            cases |= {slide_id: slide_id for slide_id in unknown}
     spelling: dict[str, str] = {}
-    return {slide_id: spelling.setdefault(folded(case), case) for slide_id, case in cases.items()}
+    cases = {slide_id: spelling.setdefault(folded(case), case) for slide_id, case in cases.items()}
+    if pattern is not None:
+        return cases
+    # Tables for CLAM often repeat the slide's id as its case.
+    return _joined(_joined(cases, slide_fingerprints, "are copies of one file"), public, "have one patient's id")
+
+
+def _joined(cases: dict[str, str], marks: Mapping[str, str], reason: str) -> dict[str, str]:
+    """Patients who have slides with the same mark become one."""
+    merged_into: dict[str, str] = {}
+
+    def final(case: str) -> str:
+        while case in merged_into:
+            case = merged_into[case]
+        return case
+
+    firsts: dict[str, str] = {}
+    pairs = []
+    for slide_id, case in cases.items():
+        first = firsts.setdefault(folded(marks[slide_id]), slide_id)
+        if marks[slide_id] and final(case) != final(cases[first]):
+            merged_into[final(case)] = final(cases[first])
+            pairs.append(f"{first} and {slide_id}")
+    if pairs:
+        log.warning("These slides %s, and so count as one patient's: %s.", reason, listing(pairs, 3))
+    return {slide_id: final(case) for slide_id, case in cases.items()}
 
 
 def _public_case(slide_id: str) -> str:

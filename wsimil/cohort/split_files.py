@@ -2,20 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from wsimil.cohort.labels import SPLIT_COLUMNS, LabelTable
+from wsimil import camelyon16
+from wsimil.cohort.labels import SIDES, SPLIT_COLUMNS, LabelTable, column_of_sides
 from wsimil.errors import WsimilError, require
-from wsimil.names import folded, match_slide_id
-from wsimil.tables import SLIDE_COLUMNS, Table, column_key, read_table
-
-_SIDES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
+from wsimil.names import folded, name_key, slide_matcher
+from wsimil.tables.cells import SPREADSHEET_EXTENSIONS
+from wsimil.tables.table import SLIDE_COLUMNS, Table, read_table
 
 Entries = list[tuple[str, str]]  # slide, side; both as typed
 
@@ -32,12 +28,18 @@ def split_column(labels: LabelTable) -> list[GivenFold]:
     return [_given_fold(str(labels.path), entries, labels.rows)] if entries else []
 
 
-def read_splits(place: Path, slide_ids: Container[str]) -> list[GivenFold]:
+def camelyon16_split(slide_ids: Collection[str]) -> list[GivenFold]:
+    return [GivenFold("Camelyon16's official split", camelyon16.official_split(slide_ids))]
+
+
+def read_splits(place: Path, slide_ids: Collection[str]) -> list[GivenFold]:
     """The folds in a file, or in a folder's files."""
+    if str(place).lower() == "camelyon16" and not place.is_file() and not _split_files(place):
+        return camelyon16_split(slide_ids)
     paths = _split_files(place) if place.is_dir() else [place]
     folds = []
     for path in paths:
-        by_fold = _entries_by_fold(read_table(path, (*SLIDE_COLUMNS, "train")))
+        by_fold = _entries_by_fold(read_table(path, (*SLIDE_COLUMNS, "train", "training"), slide_ids), slide_ids)
         for name in sorted(by_fold, key=_in_number_order):
             folds.append(_given_fold(f"{path}, fold {name}" if name else str(path), by_fold[name], slide_ids))
     require(bool(folds), f"{place} holds no split. Give --splits a table, or a folder of tables.")
@@ -45,20 +47,26 @@ def read_splits(place: Path, slide_ids: Container[str]) -> list[GivenFold]:
 
 
 def _split_files(folder: Path) -> list[Path]:
-    paths = [path for path in folder.glob("[!.~]*") if path.suffix.lower() in (".csv", ".tsv", ".xlsx")]
+    paths = [path for path in folder.glob("[!.~]*") if path.suffix.lower() in (".csv", ".tsv", *SPREADSHEET_EXTENSIONS)]
     # CLAM writes two summaries beside each split.
     paths = [path for path in paths if not path.stem.endswith(("_bool", "_descriptor"))]
     return sorted(paths, key=lambda path: _in_number_order(path.name))
 
 
-def _entries_by_fold(table: Table) -> dict[str, Entries]:
-    slide = table.find(*SLIDE_COLUMNS)
-    keys = [column_key(name) for name in table.header]
-    if slide is None:  # CLAM's layout: a list of slides under each side
-        columns = [(index, key) for index, key in enumerate(keys) if key in _SIDES]
-        return {"": [(row[index], side) for row in table.rows for index, side in columns if row[index]]}
+def _entries_by_fold(table: Table, slide_ids: Collection[str]) -> dict[str, Entries]:
+    keys = [name_key(name) for name in table.header]
+    if columns := [(index, key) for index, key in enumerate(keys) if key in SIDES]:
+        cells = [(row, folded(row[index]), index, side) for row in table.rows for index, side in columns if row[index]]
+        if {cell for _, cell, _, _ in cells} <= {"true", "false", "1", "0"}:  # CLAM's splits_0_bool.csv
+            slide = table.slide_column(slide_ids)
+            return {"": [(row[slide], side) for row, cell, _, side in cells if cell in ("true", "1")]}
+        if table.find(*SLIDE_COLUMNS) is None:  # CLAM's splits_0.csv: a list of slides under each side
+            return {"": [(row[index], side) for row, _, index, side in cells]}
+    slide = table.slide_column(slide_ids)
     rows = [row for row in table.rows if row[slide]]
     side, fold, repeat = table.find(*SPLIT_COLUMNS), table.find("fold"), table.find("repeat")
+    if side is None and fold is None and not any(re.fullmatch(r"fold\d+", key) for key in keys):
+        side = column_of_sides(table)
     if side is not None:  # wsimil's own layout, with or without folds
         by_fold = defaultdict(list)
         for row in rows:
@@ -74,11 +82,12 @@ def _entries_by_fold(table: Table) -> dict[str, Entries]:
     return {name: [(row[slide], row[index]) for row in rows] for index, name in columns}
 
 
-def _given_fold(source: str, entries: Iterable[tuple[str, str]], slide_ids: Container[str]) -> GivenFold:
+def _given_fold(source: str, entries: Iterable[tuple[str, str]], slide_ids: Collection[str]) -> GivenFold:
     sides: dict[str, str] = {}
+    match = slide_matcher(slide_ids)
     for typed_id, typed_side in entries:
         if typed_side:
-            slide_id, side = match_slide_id(typed_id, slide_ids), _SIDES.get(folded(typed_side))
+            slide_id, side = match(typed_id), SIDES.get(folded(typed_side))
             if side is None:
                 raise WsimilError(f"{source} puts {slide_id} in the split {typed_side}. Use train, val or test.")
             if sides.setdefault(slide_id, side) != side:

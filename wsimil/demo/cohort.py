@@ -11,7 +11,7 @@ from wsimil.errors import require
 from wsimil.progress import progress
 from wsimil.settings import DEFAULT_ANNOTATIONS, DEFAULT_LABELS, DEFAULT_SLIDES
 from wsimil.store.atomic import write_bytes
-from wsimil.tables import csv_text
+from wsimil.tables.cells import csv_text
 
 _SIDE_AT_20X = 2816
 

@@ -1,43 +1,67 @@
 """A folder of annotation files, by slide."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
-from wsimil.errors import WsimilError, require, require_choice
-from wsimil.evaluation.asap import ROLES, read_tumour
+from wsimil import camelyon16
+from wsimil.errors import listing, require
 from wsimil.metrics.froc import Lesions
-from wsimil.names import match_slide_id, slide_id_of
-from wsimil.store.fingerprint import fingerprint
+from wsimil.names import slide_matcher
+from wsimil.outlines.files import OUTLINE_EXTENSIONS, DrawnFile, files_by_slide, list_files
+from wsimil.outlines.reading import TUMOUR_ROLES, read_region
+from wsimil.settings import DEFAULT_ANNOTATIONS
+from wsimil.store.fingerprint import Fingerprint
+from wsimil.store.work import PathLike
+
+
+class OnTiles(NamedTuple):
+    is_tumour: np.ndarray
+    lesions: Lesions | None
+    uncovered: float  # the tumour's area outside every tile, in level-0 pixels
 
 
 class Annotations:
     """Each file is read, and laid over its slide's tiles, once, however many models and runs were tested on them."""
 
-    def __init__(self, folder: Path, group_roles: Mapping[str, str]) -> None:
-        require(folder.is_dir(), f"{folder} is not a folder. Give --annotations the folder of ASAP XML files.")
-        for group, role in group_roles.items():
-            require_choice(f"--group {group}:", role, ROLES)
-        self.folder, self._group_roles = folder, group_roles
-        self._paths = [path for path in sorted(folder.rglob("[!.]*")) if path.suffix.lower() == ".xml"]
-        self._read: dict[Path, shapely.Geometry] = {}
-        self.on_tiles: dict[tuple[Path, str], tuple[np.ndarray, Lesions | None]] = {}  # by file and tile grid
+    def __init__(self, folder: Path, groups: Mapping[str, str] | None, partly_annotated: Sequence[str] | None) -> None:
+        require(folder.exists(), f"{folder} is not a folder. Give --annotations the folder of XML or GeoJSON files.")
+        self.folder, self._roles, self._partly_annotated = folder, TUMOUR_ROLES.with_given(groups), partly_annotated
+        self._files = list_files(folder, OUTLINE_EXTENSIONS)
+        self._read: dict[tuple[DrawnFile, tuple[int, int]], shapely.Geometry] = {}
+        self.on_tiles: dict[tuple[DrawnFile, str], OnTiles] = {}  # by file and tile grid
 
-    def files(self, slide_ids: Container[str]) -> dict[str, Path]:
-        """The files of those of these slides that have one: `a.xml` or `a.svs.xml`."""
-        found: dict[str, Path] = {}
-        for path in self._paths:
-            slide_id = match_slide_id(slide_id_of(path.name, (".xml",)), slide_ids)
-            if slide_id in slide_ids and found.setdefault(slide_id, path) != path:
-                raise WsimilError(f"{found[slide_id]} and {path} both annotate {slide_id}. Remove one.")
-        return found
+    def files(self, slide_ids: Collection[str]) -> dict[str, DrawnFile]:
+        return files_by_slide(self._files, slide_ids)
 
-    def tumour(self, path: Path) -> shapely.Geometry:
-        if path not in self._read:
-            self._read[path] = read_tumour(path, self._group_roles)
-        return self._read[path]
+    def tumour(self, file: DrawnFile, bounds_corner: tuple[int, int] = (0, 0)) -> shapely.Geometry:
+        if (file, bounds_corner) not in self._read:
+            self._read[file, bounds_corner] = read_region(file, self._roles, bounds_corner)
+        return self._read[file, bounds_corner]
 
-    def fingerprint(self, slide_ids: Container[str]) -> str:
-        return fingerprint(*(path.read_bytes() for path in self.files(slide_ids).values()), repr(self._group_roles))
+    def partly_annotated(self, slide_ids: Collection[str]) -> set[str]:
+        """Those on which a tile outside the outlines may be tumour too."""
+        if self._partly_annotated is None:
+            return set(camelyon16.partly_annotated(slide_ids))
+        named = set(map(slide_matcher([*slide_ids, "none"]), self._partly_annotated)) - {"none"}
+        unknown = named - {*slide_ids, *self.files(named)}
+        require(not unknown, f"--partly-annotated {listing(sorted(unknown))} names no annotated slide. Check the id.")
+        return named
+
+    def fingerprint(self, slide_ids: Collection[str]) -> str:
+        content = Fingerprint()
+        for slide_id, file in sorted(self.files(slide_ids).items()):
+            content.add(slide_id, file.read())
+        return str(content)
+
+
+def find_annotations(
+    folder: PathLike | None, groups: Mapping[str, str] | None = None, partly_annotated: Sequence[str] | None = None
+) -> Annotations | None:
+    """The named folder, or the default one if it is there."""
+    if folder is None and not Path(DEFAULT_ANNOTATIONS).is_dir():
+        return None
+    return Annotations(Path(DEFAULT_ANNOTATIONS if folder is None else folder), groups, partly_annotated)

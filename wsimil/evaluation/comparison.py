@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from wsimil.errors import listing, require
 from wsimil.evaluation.agreement import agreement_estimates
+from wsimil.evaluation.annotations import find_annotations
 from wsimil.evaluation.estimates import nested_figures, paired_differences
-from wsimil.evaluation.evaluator import Evaluator, Metrics, find_annotations, unfinished, with_nulls
+from wsimil.evaluation.evaluator import Evaluator, Metrics, unfinished, with_nulls
 from wsimil.settings import DEFAULT_WORK
 from wsimil.store.runs import FinishedFold, finished_folds_of, write_json
 from wsimil.store.work import PathLike, Work
@@ -20,6 +21,7 @@ def compare(
     annotations: PathLike | None = None,
     positive: str | None = None,
     groups: Mapping[str, str] | None = None,
+    partly_annotated: list[str] | None = None,
     slide_mpp: float | PathLike | None = None,
     device: str = "auto",
 ) -> Metrics:
@@ -35,7 +37,7 @@ def compare(
         f"{run} and {baseline} cannot be paired: they differ in whether they tested {listing(odd, 3)}, or in its "
         "label, patient or bag. Train both with the same --labels and --splits.",
     )
-    evaluator = Evaluator(folder, perturb, find_annotations(annotations, groups), slide_mpp, device)
+    evaluator = Evaluator(folder, perturb, find_annotations(annotations, groups, partly_annotated), slide_mpp, device)
     own = evaluator.measure(places[0], folds[0], positive)
     # F1 and localisation are for one class, which must be the same in both.
     is_known = positive or not own.folds[0].outcome.positive_is_guess

@@ -1,13 +1,12 @@
 """Measuring one finished run, and writing its evaluation files."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from wsimil.classes import positive_class
-from wsimil.errors import listing
+from wsimil.errors import listing, require
 from wsimil.evaluation.annotations import Annotations
 from wsimil.evaluation.classification import classification_estimates
 from wsimil.evaluation.estimates import Estimates, nested_figures
@@ -16,10 +15,10 @@ from wsimil.evaluation.localization import localization_estimates
 from wsimil.evaluation.scores import SCORES
 from wsimil.evaluation.truth import Truth
 from wsimil.metrics.intervals import PatientDraws
-from wsimil.settings import DEFAULT_ANNOTATIONS
 from wsimil.store.evaluations import SlideResults, read_evaluation, write_evaluation
 from wsimil.store.hdf5 import if_readable
-from wsimil.store.runs import FinishedFold, write_json
+from wsimil.store.jobs import working_in
+from wsimil.store.runs import FinishedFold, finished_folds_of, write_json
 from wsimil.store.work import PathLike, RunFolder, Work
 
 log = logging.getLogger(__name__)
@@ -47,6 +46,14 @@ class Evaluator:
     device: str = "auto"
 
     def measure(self, run: RunFolder, folds: list[FinishedFold], named_positive: str | None = None) -> MeasuredRun:
+        with working_in(run.path):
+            require(
+                [fold.outcome.fingerprint for fold in finished_folds_of(run)] == [f.outcome.fingerprint for f in folds],
+                f"Another job has just trained {run.path} anew. Run the same command again.",
+            )
+            return self._measure(run, folds, named_positive)
+
+    def _measure(self, run: RunFolder, folds: list[FinishedFold], named_positive: str | None) -> MeasuredRun:
         classes = folds[0].origin.classes
         as_trained = folds[0].origin.positive, folds[0].outcome.positive_is_guess
         positive, is_guess = as_trained if named_positive is None else positive_class(classes, named_positive)
@@ -71,6 +78,7 @@ class Evaluator:
             write_evaluation(fold.folder.evaluation, fold.outcome.fingerprint, origin, own_sections)
         about = {"name": run.path.name, "classes": classes, "positive": classes[positive], "models": len(folds)}
         metrics = {"run": about} | with_nulls(nested_figures(estimates))
+        metrics["untiled_tumour"] = truth.report_untiled() if truth else None
         write_json(run.metrics, metrics)
         return MeasuredRun(folds, positive, draws, estimates, metrics, removals, truth)
 
@@ -91,13 +99,6 @@ class Evaluator:
         results = removal_results(fold, self.work, self.device)
         write_evaluation(fold.folder.evaluation, fold.outcome.fingerprint, {}, {"faithfulness": results})
         return results
-
-
-def find_annotations(folder: PathLike | None, groups: Mapping[str, str] | None) -> Annotations | None:
-    """The named folder, or the default one if it is there."""
-    if folder is None and not Path(DEFAULT_ANNOTATIONS).is_dir():
-        return None
-    return Annotations(Path(DEFAULT_ANNOTATIONS if folder is None else folder), groups or {})
 
 
 def unfinished(runs: Sequence[RunFolder]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from wsimil.devices import choose_device
+from wsimil.devices import choose_device, needing_memory
 from wsimil.errors import require
 from wsimil.settings import Recipe
 from wsimil.store.features import read_features, read_features_header
@@ -27,7 +27,8 @@ class Replay:
         self, slides: Sequence[SlidePrediction], tiles: TileScores, orders: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         features = np.concatenate([self._features(s) for s in slides]) if tiles.features is None else tiles.features
-        steps = verdicts_after_removal(self._predictor, torch.from_numpy(features).to(self._device).float(), orders)
+        with needing_memory(self._device):
+            steps = verdicts_after_removal(self._predictor, torch.from_numpy(features).to(self._device).float(), orders)
         return steps.logits, steps.probabilities
 
     def _features(self, slide: SlidePrediction) -> np.ndarray:

@@ -4,7 +4,8 @@ import logging
 from collections.abc import Mapping
 
 from wsimil.errors import require
-from wsimil.evaluation.evaluator import Evaluator, Metrics, find_annotations, unfinished
+from wsimil.evaluation.annotations import find_annotations
+from wsimil.evaluation.evaluator import Evaluator, Metrics, unfinished
 from wsimil.names import folded
 from wsimil.settings import DEFAULT_WORK
 from wsimil.store.runs import finished_folds_of
@@ -21,6 +22,7 @@ def evaluate(
     annotations: PathLike | None = None,
     positive: str | None = None,
     groups: Mapping[str, str] | None = None,
+    partly_annotated: list[str] | None = None,
     slide_mpp: float | PathLike | None = None,
     device: str = "auto",
 ) -> dict[str, Metrics]:
@@ -30,7 +32,9 @@ def evaluate(
     if waiting := [place for place in runs if place not in finished]:
         require(bool(finished), unfinished(waiting))
         log.warning("%s", unfinished(waiting))
-    evaluator = Evaluator(Work(work), perturb, find_annotations(annotations, groups), slide_mpp, device)
+    evaluator = Evaluator(
+        Work(work), perturb, find_annotations(annotations, groups, partly_annotated), slide_mpp, device
+    )
 
     # Runs may have different targets. --positive is for those that have the class, and an error if none has.
     applies = {

@@ -3,21 +3,24 @@
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import shapely
 from shapely.affinity import scale
 
 from wsimil.errors import WsimilError, counted, listing
-from wsimil.evaluation.annotations import Annotations
+from wsimil.evaluation.annotations import Annotations, OnTiles
 from wsimil.metrics.froc import Lesions, find_lesions
-from wsimil.metrics.localization import tiles_on
+from wsimil.metrics.localization import tiles_on, uncovered_area
 from wsimil.slides.resolution import parse_given_mpp
 from wsimil.store.fingerprint import fingerprint
 from wsimil.store.predictions import SlidePrediction
 from wsimil.store.work import PathLike
 
 log = logging.getLogger(__name__)
+
+_ASTRAY_PERCENT = 20
 
 
 @dataclass(frozen=True)
@@ -36,12 +39,19 @@ class Truth:
         by_id = {slide.slide_id: slide for slide in slides}
         self._annotations, self._files = annotations, annotations.files(by_id)
         regions = {
-            key: annotations.tumour(self._files[key]) if key in self._files else shapely.Polygon() for key in by_id
+            key: annotations.tumour(self._files[key], (slide.bounds_x, slide.bounds_y))
+            if key in self._files
+            else shapely.Polygon()
+            for key, slide in by_id.items()
         }
         unplaced = [key for key, slide in by_id.items() if not slide.patch_size_level0]
         unknown = [key for key, slide in by_id.items() if slide.label == positive and regions[key].is_empty]
         at_odds = [key for key, slide in by_id.items() if slide.label != positive and not regions[key].is_empty]
+        partly = sorted(
+            key for key in annotations.partly_annotated(by_id) if key in by_id and not regions[key].is_empty
+        )
         for slide_ids, reason in (
+            (partly, "only partly annotated (see --partly-annotated)"),
             (unplaced, "imported without coordinates or a tile size"),
             (unknown, f"positive with no tumour drawn in {annotations.folder}"),
             (at_odds, f"of another class with tumour drawn in {annotations.folder}"),
@@ -49,7 +59,8 @@ class Truth:
             if slide_ids:
                 count = counted(len(slide_ids), "slide")
                 log.warning("Left out of localisation, as %s: %s (%s).", reason, count, listing(slide_ids))
-        self.regions = {key: regions[key] for key in by_id.keys() - {*unplaced, *unknown, *at_odds}}
+        self.regions = {key: regions[key] for key in by_id.keys() - {*unplaced, *unknown, *at_odds, *partly}}
+        self._uncovered: dict[str, float] = {}
 
         given = parse_given_mpp(mpp, by_id)
         self._mpp = {key: given.by_slide.get(key) or by_id[key].level0_mpp or given.fallback for key in self.regions}
@@ -65,11 +76,28 @@ class Truth:
         if region.is_empty:
             return SlideTruth(np.zeros(len(coords), bool), centres, find_lesions(region, coords) if mpp else None)
         path, known = self._files[slide.slide_id], self._annotations.on_tiles
-        key = path, fingerprint(coords, repr((side, mpp)))
+        key = path, fingerprint(coords, repr((side, mpp, slide.bounds_x, slide.bounds_y)))
         if key not in known:
             try:
                 lesions = None if centres is None else find_lesions(scale(region, mpp, mpp, origin=(0, 0)), centres)
             except WsimilError as error:
                 raise WsimilError(f"{path}: {error}") from error
-            known[key] = tiles_on(region, coords, side), lesions
-        return SlideTruth(known[key][0], centres, known[key][1])
+            is_tumour = tiles_on(region, coords, side)
+            known[key] = OnTiles(is_tumour, lesions, uncovered_area(region, coords[is_tumour], side))
+        self._uncovered[slide.slide_id] = known[key].uncovered
+        return SlideTruth(known[key].is_tumour, centres, known[key].lesions)
+
+    def report_untiled(self) -> dict[str, Any] | None:
+        """The percentage of the drawn tumour that no tile covers, over the slides that were asked `of`."""
+        areas = {key: self.regions[key].area for key in sorted(self._uncovered)}
+        if not areas:
+            return None
+        by_slide = {key: round(100 * self._uncovered[key] / area, 3) for key, area in areas.items()}
+        overall = round(100 * sum(self._uncovered.values()) / sum(areas.values()), 3)
+        log.info("%.1f%% of the annotated tumour lies outside every tile.", overall)
+        if astray := [f"{key} {share:.0f}%" for key, share in by_slide.items() if share > _ASTRAY_PERCENT]:
+            log.warning(
+                "Outlines miss the tiled tissue (%s). Check the previews, and that they are in level-0 pixels.",
+                listing(astray),
+            )
+        return {"percent": overall, "by_slide": by_slide}

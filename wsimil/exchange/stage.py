@@ -11,7 +11,7 @@ from wsimil.resources import worker_count
 from wsimil.runner import Report, SlideJob, run_slides
 from wsimil.settings import DEFAULT_WORK
 from wsimil.store.features import FeaturesHeader, FeaturesOrigin, read_features_header, write_features
-from wsimil.store.fingerprint import fingerprint, slide_fingerprint
+from wsimil.store.fingerprint import file_fingerprint, fingerprint
 from wsimil.store.hdf5 import if_readable
 from wsimil.store.work import PathLike, Work, slide_file, slide_files
 
@@ -78,7 +78,7 @@ def import_features(
 
 
 def _source(files: ClamFiles, tile_side: int | None) -> str:
-    return fingerprint(*(slide_fingerprint(path) for path in (files.features, files.patches) if path), repr(tile_side))
+    return fingerprint(*(file_fingerprint(path) for path in (files.features, files.patches) if path), repr(tile_side))
 
 
 def _refuse_mixing(target: Path, kept: dict[str, FeaturesHeader]) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wsimil.errors import require
+from wsimil.names import name_key
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -11,7 +12,7 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """The whole tile is resized, never cropped, so that its features cover the tissue that its coordinates name."""
+    """The whole tile is resized to `side`, so that its features cover the tissue that its coordinates name."""
 
     side: int = 224
     interpolation: str = "bilinear"
@@ -19,6 +20,7 @@ class Preprocessing:
     std: tuple[float, ...] = IMAGENET_STD
     # Only for an encoder whose features were measured to keep a cosine of 0.999. A ViT-L's did not.
     half_size_decoding: bool = False
+    margin: int = 0  # then cut from each edge; only where the encoder's authors do so
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,18 @@ class EncoderSpec:
     left_out: tuple[str, ...] = ()  # layers after the one whose output is pooled
     gated: bool = False
     library: str = "timm"
+    pooling: str = "own"  # or class+mean: the class token, joined with the mean of the image's tokens
+
+
+_LAYER_SCALE = {"init_values": 1e-5}
+_SWIGLU = {"mlp_layer": "SwiGLUPacked", "act_layer": "silu"}
+_H_OPTIMUS = Preprocessing(mean=(0.707223, 0.578729, 0.703617), std=(0.211883, 0.230117, 0.177517))
+_LUNIT = Preprocessing(224, "bicubic", (0.70322989, 0.53606487, 0.66096631), (0.21716536, 0.26081574, 0.20723464))
+
+
+def _kaiko(name: str, architecture: str, **arguments: Any) -> EncoderSpec:
+    hub = f"1aurent/{architecture}.kaiko_ai_towards_large_pathology_fms"
+    return EncoderSpec(name, architecture, hub, Preprocessing(mean=(0.5,) * 3, std=(0.5,) * 3), arguments)
 
 
 ENCODERS = {
@@ -50,17 +64,58 @@ ENCODERS = {
             "vit_large_patch16_224",
             "MahmoodLab/UNI",
             Preprocessing(),
-            {"init_values": 1e-5, "dynamic_img_size": True},
+            _LAYER_SCALE | {"dynamic_img_size": True},
             gated=True,
         ),
+        EncoderSpec(
+            "uni2-h",
+            "vit_giant_patch14_224",
+            "MahmoodLab/UNI2-h",
+            Preprocessing(),
+            {"depth": 24, "num_heads": 24, "embed_dim": 1536, "mlp_ratio": 5.33334, "reg_tokens": 8}
+            | {"no_embed_class": True, **_LAYER_SCALE, **_SWIGLU},
+            gated=True,
+        ),
+        EncoderSpec(
+            "virchow2",
+            "vit_huge_patch14_224",
+            "paige-ai/Virchow2",
+            Preprocessing(interpolation="bicubic"),
+            {"reg_tokens": 4, "mlp_ratio": 5.3375, "global_pool": "", **_LAYER_SCALE, **_SWIGLU},
+            gated=True,
+            pooling="class+mean",
+        ),
+        EncoderSpec(
+            "gigapath",
+            "vit_giant_patch14_dinov2",
+            "prov-gigapath/prov-gigapath",
+            Preprocessing(256, "bicubic", margin=16),
+            {"img_size": 224, "patch_size": 16},
+            gated=True,
+        ),
+        EncoderSpec(
+            "h-optimus-0",
+            "vit_giant_patch14_reg4_dinov2",
+            "bioptimus/H-optimus-0",
+            _H_OPTIMUS,
+            {"img_size": 224, "global_pool": "token"},
+            gated=True,
+        ),
+        _kaiko("kaiko", "vit_base_patch16_224"),
+        _kaiko("kaiko-vitb8", "vit_base_patch8_224"),
+        _kaiko("kaiko-vits16", "vit_small_patch16_224"),
+        _kaiko("kaiko-vits8", "vit_small_patch8_224"),
+        _kaiko("kaiko-vitl14", "vit_large_patch14_reg4_dinov2", img_size=518, dynamic_img_size=True),
+        EncoderSpec("lunit", "vit_small_patch8_224", "1aurent/vit_small_patch8_224.lunit_dino", _LUNIT),
         EncoderSpec("shufflenet_v2", "shufflenet_v2_x1_0", None, Preprocessing(), {}, ("fc",), library="torchvision"),
     )
 }
 
 
 def encoder_spec(name: str) -> EncoderSpec:
-    if name.lower() in ENCODERS:
-        return ENCODERS[name.lower()]
+    for known, spec in ENCODERS.items():
+        if name_key(known) == name_key(name):  # UNI2_h is uni2-h
+            return spec
     require(name.startswith("timm:"), f"--encoder {name} is not known. Choose from: {', '.join(ENCODERS)}, timm:NAME.")
     architecture = name.removeprefix("timm:")
     is_repository = "/" in architecture and ":" not in architecture

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wsimil.devices import has_native_bf16
+from wsimil.devices import has_native_bf16, out_of_memory
 from wsimil.errors import WsimilError, require, require_choice
 from wsimil.features.loading import Encoder, feature_width, load_encoder
 from wsimil.features.optimise import optimised
@@ -45,6 +45,7 @@ class Engine:
         self.batch_size, self.dtype = batch_size, dtype
         self._preprocess = Preprocessor(encoder.preprocessing, device)
         self._model = optimised(encoder.model, device, PRECISIONS[precision], batch_size)
+        self._tiles_that_fit = batch_size
         self._fp32_model: nn.Module | None = None
         self._gpu_turn, self._fp32_loading = threading.Lock(), threading.Lock()
         self._copy_stream = torch.cuda.Stream(device) if device.type == "cuda" else None
@@ -69,8 +70,21 @@ class Engine:
                 self._fp32_model = optimised(model, self.device, torch.float32, self.batch_size)
             return self._fp32_model
 
-    @torch.inference_mode()
     def _run(self, model: nn.Module, precision: str, tiles: Tensor, reduction: int) -> np.ndarray:
+        """In smaller parts from now on, if the GPU runs out of memory. It may be shared, and have less than before."""
+        while True:
+            size = min(self._tiles_that_fit, len(tiles))
+            try:
+                return np.concatenate([self._run_part(model, precision, part, reduction) for part in tiles.split(size)])
+            except torch.OutOfMemoryError as error:
+                if size == 1:
+                    raise out_of_memory(self.device) from error
+            if size <= self._tiles_that_fit:  # else another thread has lowered it already
+                self._tiles_that_fit = size // 2
+                log.warning("%s ran out of memory, so batches are cut to %d tiles.", self.device, size // 2)
+
+    @torch.inference_mode()
+    def _run_part(self, model: nn.Module, precision: str, tiles: Tensor, reduction: int) -> np.ndarray:
         if self._copy_stream is None:
             return self._forward(model, precision, tiles, reduction).numpy()
         with torch.cuda.device(self.device):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from wsimil.features.damage import Damage
 from wsimil.features.engine import Engine
 from wsimil.features.pixels import tile_reader
 from wsimil.features.preprocess import empty_batch
@@ -40,25 +41,30 @@ class Extractor:
                 batch_size=engine.batch_size,
                 workers=self.workers,
             )
-            batches = self._batches(reader, len(coords), advance)
+            damage = Damage(path, coords)
+            batches = self._batches(reader, len(coords), damage, advance)
             write_features(target, batches, engine.width, engine.dtype, len(coords), coords, geometry, origin)
-        return len(coords)
+        damage.report()
+        return len(coords) - len(damage.causes)
 
-    def _batches(self, reader: SquareReader, count: int, advance: Advance) -> Iterator[np.ndarray]:
+    def _batches(self, reader: SquareReader, count: int, damage: Damage, advance: Advance) -> Iterator[np.ndarray]:
         """Each batch's features in order, with enough batches under way to keep every worker busy."""
         firsts = deque(range(0, count, self.engine.batch_size))
-        under_way: deque[Future[np.ndarray]] = deque()
+        under_way: deque[Future[tuple[np.ndarray, dict[int, str]]]] = deque()
         while firsts or under_way:
             while firsts and len(under_way) < 2 * self.workers:
                 first = firsts.popleft()
                 under_way.append(
                     self.pool.submit(self._encode, reader, first, min(self.engine.batch_size, count - first))
                 )
-            features = under_way.popleft().result()
+            features, causes = under_way.popleft().result()
+            damage.add(causes)
             advance(len(features))
             yield features
 
-    def _encode(self, reader: SquareReader, first: int, count: int) -> np.ndarray:
+    def _encode(self, reader: SquareReader, first: int, count: int) -> tuple[np.ndarray, dict[int, str]]:
         tiles = empty_batch(count, reader.side, self.engine.device)
-        reader.read(first, tiles.numpy())
-        return self.engine.encode(tiles, reader.reduction)
+        causes = reader.read(first, tiles.numpy())
+        features = self.engine.encode(tiles, reader.reduction)
+        features[[row - first for row in causes]] = np.nan
+        return features, causes

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -21,6 +22,16 @@ class Encoder:
     model: nn.Module
     preprocessing: Preprocessing
     weights_hash: str  # of the tensors, so that one model in two file formats is one model
+
+
+class _ClassAndMean(nn.Module):
+    def __init__(self, transformer: Any) -> None:
+        super().__init__()
+        self.transformer = transformer
+
+    def forward(self, images: Tensor) -> Tensor:
+        tokens = self.transformer(images).float()  # (n, class + registers + patches, width)
+        return torch.cat([tokens[:, 0], tokens[:, self.transformer.num_prefix_tokens :].mean(1)], -1)
 
 
 def load_encoder(spec: EncoderSpec, weights: Path | None) -> Encoder:
@@ -47,6 +58,8 @@ def load_encoder(spec: EncoderSpec, weights: Path | None) -> Encoder:
     preprocessing = spec.preprocessing or Preprocessing(
         config["input_size"][-1], interpolation, config["mean"], config["std"]
     )
+    if spec.pooling == "class+mean":
+        model = _ClassAndMean(model)
     return Encoder(spec, weights, model, preprocessing, str(digest))
 
 
@@ -63,7 +76,9 @@ def _architecture(spec: EncoderSpec) -> nn.Module:
             if spec.library == "torchvision":
                 model = torchvision.models.get_model(spec.architecture)
             else:
-                model = timm.create_model(spec.architecture, num_classes=0, **spec.arguments)
+                # The table names this layer, so that it can be read without loading timm.
+                mlp = {key: getattr(timm.layers, name) for key, name in spec.arguments.items() if key == "mlp_layer"}
+                model = timm.create_model(spec.architecture, num_classes=0, **spec.arguments | mlp)
     except (RuntimeError, OSError, ValueError, AssertionError) as error:
         raise WsimilError(
             f"timm cannot build {spec.architecture} ({_first_line(error)}). Check the name against timm.list_models()."

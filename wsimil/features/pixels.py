@@ -3,7 +3,7 @@
 import numpy as np
 
 from wsimil.features.encoders import Preprocessing
-from wsimil.slides.reader import OpenSlideReader, SquareReader, fastest_reader
+from wsimil.slides.reader import ReferenceReader, SquareReader, fastest_reader
 from wsimil.slides.slide import Slide
 from wsimil.store.tiles import Geometry
 
@@ -18,7 +18,7 @@ def tile_reader(
 ) -> SquareReader:
     level, side = geometry.patch_level, geometry.patch_size
     if reference:
-        return OpenSlideReader(slide, level, coords, side, (preprocessing.side, preprocessing.interpolation))
+        return ReferenceReader(slide, level, coords, side, (preprocessing.side, preprocessing.interpolation))
     half_size = (
         preprocessing.half_size_decoding
         and geometry.level0_mpp * slide.downsamples[level] < _HALF_SIZE_BELOW_MPP

@@ -16,9 +16,11 @@ def empty_batch(count: int, side: int, device: torch.device) -> Tensor:
 class Preprocessor:
     def __init__(self, settings: Preprocessing, device: torch.device) -> None:
         self._size = [settings.side, settings.side]
+        self._kept = slice(settings.margin, settings.side - settings.margin)
         self._interpolation = InterpolationMode(settings.interpolation)
         # One value per number of an image row: a loop over rows vectorises, one over three channels does not.
-        mean, std = (torch.tensor(each, device=device).repeat(settings.side) for each in (settings.mean, settings.std))
+        row = settings.side - 2 * settings.margin
+        mean, std = (torch.tensor(each, device=device).repeat(row) for each in (settings.mean, settings.std))
         self._scale, self._shift = 1 / (255 * std), -mean / std
 
     def resize(self, tiles: Tensor, reduction: int) -> Tensor:
@@ -29,7 +31,7 @@ class Preprocessor:
             # Half-size decoding has blurred already. Antialiasing again is too soft for fine texture, and not at all
             # too harsh for edges; the mean of the two stays nearest to PIL's resize of the full-size pixels.
             resized = _mean(resized, resize_image(images, self._size, self._interpolation, antialias=False))
-        return resized.permute(0, 2, 3, 1)
+        return resized.permute(0, 2, 3, 1)[:, self._kept, self._kept]
 
     def __call__(self, tiles: Tensor, reduction: int) -> Tensor:
         """float32 (n, 3, side, side), channels-last."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from wsimil.devices import choose_device
+from wsimil.devices import choose_device, needing_memory
 from wsimil.errors import WsimilError, differences, require_choice
 from wsimil.features.encoders import encoder_spec
 from wsimil.features.engine import Engine, choose_batch_size, choose_precision
@@ -20,6 +20,7 @@ from wsimil.runner import Report, SlideJob, run_slides, thread_pool
 from wsimil.settings import DEFAULT_ENCODER, DEFAULT_WORK
 from wsimil.store.features import read_features_header
 from wsimil.store.hdf5 import if_readable
+from wsimil.store.jobs import working_in
 from wsimil.store.tiles import TilesHeader, read_coords, read_tiles_header
 from wsimil.store.work import PathLike, Work, slide_file, slide_files
 
@@ -50,15 +51,13 @@ def extract(
     tiled = TiledSlides(folder, None if slides is None else Path(slides))
 
     loaded = load_encoder(spec, None if weights is None else Path(weights))
-    wanted = {"encoder": spec.name, "weights_hash": loaded.weights_hash} | (
-        {} if reader == "auto" else {"reader": reader}
-    )
-    target = folder.features(spec.name)
-    finished = set() if overwrite else _finished(target, tiled.headers, wanted)
-    engine = Engine(loaded, torch_device, precision, batch_size, dtype)
+    wanted, target = {"encoder": spec.name, "weights_hash": loaded.weights_hash}, folder.features(spec.name)
+    with needing_memory(torch_device):
+        engine = Engine(loaded, torch_device, precision, batch_size, dtype)
 
-    with _one_core_each(workers) as pool:
+    with working_in(target, (wanted, reader)), _one_core_each(workers) as pool:
         extractor = Extractor(engine, pool, workers, reference_pixels=reader == "openslide")
+        finished = set() if overwrite else _finished(target, tiled.headers, wanted, extractor.reference_pixels)
 
         def job(slide_id: str, listed: TilesHeader | None) -> SlideJob:
             def run(advance: Advance) -> int:
@@ -87,12 +86,13 @@ def _one_core_each(workers: int) -> Iterator[Executor]:
         torch.set_num_threads(callers_threads)  # torch keeps the last count for threads that start later
 
 
-def _finished(target: Path, tiles: dict[str, TilesHeader | None], wanted: dict[str, str]) -> set[str]:
+def _finished(target: Path, tiles: dict[str, TilesHeader | None], wanted: dict[str, str], reference: bool) -> set[str]:
     """The slides whose features come from their present tiles. Refuses to add to features made otherwise."""
     finished = set()
     for slide_id, path in slide_files(target).items():
         if header := if_readable(read_features_header, path):
-            if changes := differences(vars(header.origin), wanted):
+            other_pixels = reference and header.origin.reader.startswith("direct")
+            if changes := differences(vars(header.origin), wanted | ({"reader": "openslide"} if other_pixels else {})):
                 raise WsimilError(
                     f"{path} was made with {changes}. Pass --overwrite to redo the features, or choose another --work."
                 )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from wsimil.errors import WsimilError, listing, require
 from wsimil.slides.discovery import find_slides
-from wsimil.store.fingerprint import slide_fingerprint
+from wsimil.slides.parts import slide_fingerprint
 from wsimil.store.hdf5 import if_readable
 from wsimil.store.tiles import TilesHeader, read_tiles_header
 from wsimil.store.work import Work, slide_files
@@ -21,7 +21,7 @@ class TiledSlides:
             f"{work.tiles} mixes tile sizes or scales, as in {listing(one_of_each.values())}. "
             "Run `wsimil tile --overwrite` on all of its slides, or remove the odd files.",
         )
-        self._work, self._moved = work, None if moved_to is None else find_slides([moved_to])
+        self._work, self._moved = work, None if moved_to is None else find_slides([moved_to], work.folders)
 
     def slide(self, slide_id: str, tiles: TilesHeader) -> Path:
         """The very file that was tiled: coordinates mean nothing on another."""

@@ -18,6 +18,19 @@ def tiles_on(region: shapely.Geometry, coords: np.ndarray, side: int) -> np.ndar
     return shapely.intersects(region, shapely.box(*(coords + inset).T, *(coords + side - inset).T))
 
 
+def uncovered_area(region: shapely.Geometry, coords: np.ndarray, side: int) -> float:
+    """How much of the region lies outside all of these tiles."""
+    if len(coords) == 0:
+        return region.area
+    # Each run of neighbours in a row becomes one box: the union of thousands of tiles takes a second.
+    x, y = coords[np.lexsort(coords.T)].T
+    breaks = np.flatnonzero((np.diff(y) != 0) | (np.diff(x) > side))
+    firsts, lasts = np.append(0, breaks + 1), np.append(breaks, len(x) - 1)
+    return region.difference(
+        shapely.union_all(shapely.box(x[firsts], y[firsts], x[lasts] + side, y[lasts] + side))
+    ).area
+
+
 def pointing_hit(scores: np.ndarray, is_tumour: np.ndarray, top: int = 5) -> bool:
     return bool(is_tumour[ranking(scores)[:top]].any())
 

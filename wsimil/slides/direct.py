@@ -9,7 +9,10 @@ from typing import BinaryIO
 import cv2
 import numpy as np
 
-from wsimil.slides.slide import BACKGROUND, Slide
+from wsimil.slides.formats.contract import BACKGROUND
+from wsimil.slides.formats.spans import spans
+from wsimil.slides.padding import whiten_padding
+from wsimil.slides.slide import Slide
 from wsimil.slides.tiff import JpegPage
 
 # OpenSlide paints through cairo, which holds positions in 16.16 fixed point.
@@ -24,7 +27,7 @@ def level_positions(corners: np.ndarray, downsample: float) -> tuple[np.ndarray,
 @dataclass
 class _StoredTile:
     uses_left: int
-    pixels: np.ndarray | None = None
+    content: np.ndarray | str | None = None  # its pixels, or why it has none
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -40,7 +43,7 @@ class DirectReader:
     ) -> None:
         self.name = "direct" if reduction == 1 else f"direct-1/{reduction}"
         self.side = side // reduction
-        self._slide, self._page, self._corners, self.reduction = slide, page, corners, reduction
+        self._slide, self._page, self.reduction = slide, page, reduction
         self._tile_width, self._tile_height = (length // reduction for length in page.tile_size)
         self._width, self._height = (-(-length // reduction) for length in page.size)
         whole, fractions = level_positions(corners, slide.downsamples[level])
@@ -50,60 +53,59 @@ class DirectReader:
 
     @property
     def has_every_tile(self) -> bool:
-        """Scanners may leave tiles out, and only OpenSlide knows what each format shows in their place."""
+        """Scanners leave out tiles of bare glass. This reader shows them as background."""
         return all(self._page.lengths.item(index) for index in self._uses)
 
-    def read(self, first: int, out: np.ndarray) -> None:
+    def read(self, first: int, out: np.ndarray) -> dict[int, str]:
+        damage = {}
         with self._slide.path.open("rb", buffering=0) as file:
             for square, pixels in enumerate(out, first):
                 if any(self._fractions[square]):
                     window = np.empty((self.side + 1, self.side + 1, 3), np.uint8)
-                    self._fill(file, square, window)
+                    causes = self._fill(file, square, window)
                     pixels[:] = _shifted(window, *self._fractions[square])
                 else:
-                    self._fill(file, square, pixels)
+                    causes = self._fill(file, square, pixels)
+                if causes:
+                    damage[square] = causes[0]
+        whiten_padding(out)
+        return damage
 
     def _parts(self, square: int) -> Iterator[tuple[tuple[int, int], tuple[slice, slice], tuple[slice, slice]]]:
         """For each stored tile under a square: its row and column, the part used, and where that part goes."""
         x, y = self._positions[square]
         side = self.side + any(self._fractions[square])
-        columns = _spans(x, side, self._tile_width, self._width)
-        for row, source_rows, target_rows in _spans(y, side, self._tile_height, self._height):
+        columns = spans(x, side, self._tile_width, self._width)
+        for row, source_rows, target_rows in spans(y, side, self._tile_height, self._height):
             for column, source_columns, target_columns in columns:
                 yield (row, column), (source_rows, source_columns), (target_rows, target_columns)
 
-    def _fill(self, file: BinaryIO, square: int, window: np.ndarray) -> None:
+    def _fill(self, file: BinaryIO, square: int, window: np.ndarray) -> list[str]:
+        """Returns what is wrong with each stored tile that could not be decoded."""
         x, y = self._positions[square]
         if min(x, y) < 0 or x + len(window) > self._width or y + len(window) > self._height:
             window[:] = BACKGROUND
-        try:
-            for index, source, target in self._parts(square):
-                window[target] = self._take(file, index)[source]
-        except ValueError as error:
-            raise self._slide.damaged(self._corners[square].tolist(), error) from error
+        causes = []
+        for index, source, target in self._parts(square):
+            content = self._take(file, index) if self._page.lengths.item(index) else None
+            window[target] = content[source] if isinstance(content, np.ndarray) else BACKGROUND
+            if isinstance(content, str):
+                causes.append(content)
+        return causes
 
-    def _take(self, file: BinaryIO, index: tuple[int, int]) -> np.ndarray:
+    def _take(self, file: BinaryIO, index: tuple[int, int]) -> np.ndarray | str:
         # setdefault is atomic, so two threads that want one tile meet at one lock.
         tile = self._decoded.get(index) or self._decoded.setdefault(index, _StoredTile(self._uses[index]))
         with tile.lock:
-            if tile.pixels is None:
-                tile.pixels = self._page.decode(file, *index, self.reduction)
+            if tile.content is None:
+                try:
+                    tile.content = self._page.decode(file, *index, self.reduction)
+                except ValueError as error:
+                    tile.content = str(error)
             tile.uses_left -= 1
             if tile.uses_left == 0:
                 del self._decoded[index]
-            return tile.pixels
-
-
-def _spans(start: int, length: int, tile: int, limit: int) -> list[tuple[int, slice, slice]]:
-    """Cut an interval at the tile borders of one axis: each tile's number, its part, and the interval's part."""
-    spans = []
-    low, stop = max(start, 0), min(start + length, limit)
-    while low < stop:
-        number, inset = divmod(low, tile)
-        taken = min(tile - inset, stop - low)
-        spans.append((number, slice(inset, inset + taken), slice(low - start, low - start + taken)))
-        low += taken
-    return spans
+            return tile.content
 
 
 def _shifted(window: np.ndarray, right: int, down: int) -> np.ndarray:

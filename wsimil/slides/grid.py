@@ -3,9 +3,8 @@
 import cv2
 import numpy as np
 
+from wsimil import limits
 from wsimil.errors import require
-
-MAX_GRID_CELLS = 20_000_000
 
 
 def tile_grid(
@@ -23,8 +22,8 @@ def tile_grid(
     """
     xs, ys = (np.arange(0, length - side_level0 + 1, stride_level0, dtype=np.int64) for length in size_level0)
     require(
-        len(xs) * len(ys) <= MAX_GRID_CELLS,
-        f"The grid would have over {MAX_GRID_CELLS:,} cells. Choose a larger --size or a smaller --overlap.",
+        len(xs) * len(ys) <= limits.GRID_CELLS,
+        f"The grid would have over {limits.GRID_CELLS:,} cells. Choose a larger --size or a smaller --overlap.",
     )
     left, right = _mask_span(xs, side_level0, mask_downsample, mask.shape[1])
     top, bottom = _mask_span(ys, side_level0, mask_downsample, mask.shape[0])

@@ -2,14 +2,15 @@
 
 import logging
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from wsimil.errors import WsimilError, listing, require
-from wsimil.names import match_slide_id
+from wsimil.names import slide_matcher
 from wsimil.settings import MPP_AT_1X, Tiling
-from wsimil.tables import SLIDE_COLUMNS, read_table
+from wsimil.slides.formats.contract import SlideFacts
+from wsimil.tables.table import read_table
 
 log = logging.getLogger(__name__)
 
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 _SENSIBLE_MPP = (0.1, 2.0)
 # Downsamples are ratios of rounded sizes: 3.9998 and 64.08 mean 4 and 64.
 _LEVEL_TOLERANCE = 1.02
+_SQUARE_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -27,19 +29,21 @@ class GivenMpp:
     fallback: float | None = None
 
 
-def parse_given_mpp(given: object, slide_ids: Container[str]) -> GivenMpp:
+def parse_given_mpp(given: object, slide_ids: Collection[str]) -> GivenMpp:
     """Read --slide-mpp, which is absent, a number, or the path of a table."""
     if given is None:
         return GivenMpp({})
     if not Path(str(given)).is_file():
         return GivenMpp({}, _typed_mpp(str(given), "--slide-mpp takes a table of slide_id and mpp, or one number"))
-    table = read_table(Path(str(given)))
-    slide_column = table.need(SLIDE_COLUMNS, "Name it slide_id.")
-    mpp_column = table.need(("mpp", "slide_mpp", "mpp_x"), "Name the column of pixel sizes mpp.")
+    table = read_table(Path(str(given)), slide_ids=slide_ids)
+    slide_column = table.slide_column(slide_ids)
+    mpp_column = 1 - slide_column
+    if table.has_header or len(table.header) != 2:
+        mpp_column = table.need(("mpp", "slide_mpp", "mpp_x"), "Name the column of pixel sizes mpp.")
     by_slide: dict[str, float] = {}
-    unmatched = []
+    match, unmatched = slide_matcher(slide_ids), []
     for line, row in zip(table.lines, table.rows, strict=True):
-        slide_id = match_slide_id(row[slide_column], slide_ids)
+        slide_id = match(row[slide_column])
         if slide_id not in slide_ids:
             unmatched.append(row[slide_column] or f"row {line}")
         elif row[mpp_column]:
@@ -50,14 +54,18 @@ def parse_given_mpp(given: object, slide_ids: Container[str]) -> GivenMpp:
     return GivenMpp(by_slide)
 
 
-def level0_mpp(
-    path: Path, slide_id: str, stated: float | None, objective: float | None, given: GivenMpp
-) -> tuple[float, str]:
+def level0_mpp(path: Path, slide_id: str, facts: SlideFacts, given: GivenMpp) -> tuple[float, str]:
     """A slide's micrometres per level-0 pixel, and where that value came from."""
     if slide_id in given.by_slide:
         return given.by_slide[slide_id], "table"
+    (stated, down), objective = facts.mpp, facts.objective_power
     by_objective = MPP_AT_1X / objective if objective and objective > 0 else None
     if stated and _is_sensible(stated):
+        require(
+            abs((down or stated) / stated - 1) <= _SQUARE_TOLERANCE,
+            f"{path} has pixels of {stated:.4g} by {down or 0:.4g} um, which are not square. "
+            "Resample it, or give its true size in a --slide-mpp table.",
+        )
         if by_objective and abs(math.log2(stated / by_objective)) > 0.5:
             log.warning("%s states both %gx and %g um/px. The pixel size is used.", path, objective, stated)
         return stated, "slide"

@@ -1,22 +1,27 @@
 """The `tile` stage."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wsimil.errors import WsimilError, differences, listing, require, require_choice
 from wsimil.resources import worker_count
 from wsimil.runner import Report, SlideJob, run_slides
 from wsimil.settings import DEFAULT_MPP_TOLERANCE, DEFAULT_SLIDES, DEFAULT_WORK, MPP_AT_1X, PRESETS, Tiling
 from wsimil.slides.discovery import find_slides
+from wsimil.slides.parts import slide_fingerprint
 from wsimil.slides.resolution import parse_given_mpp
 from wsimil.slides.tiler import Tiler
-from wsimil.store.fingerprint import slide_fingerprint
 from wsimil.store.hdf5 import if_readable
+from wsimil.store.jobs import working_in
 from wsimil.store.tiles import TilesHeader, read_tiles_header
 from wsimil.store.work import PathLike, Work, slide_files
+
+if TYPE_CHECKING:
+    from wsimil.slides.regions import Regions
 
 
 def tile(
@@ -34,6 +39,9 @@ def tile(
     saturation: int | None = None,
     min_area: float | None = None,
     min_tissue: float | None = None,
+    keep_ink: bool = False,
+    regions: PathLike | None = None,
+    groups: Mapping[str, str] | None = None,
     workers: int | None = None,
     overwrite: bool = False,
 ) -> Report:
@@ -41,22 +49,46 @@ def tile(
     tiling = Tiling(size, _target_mpp(magnification, mpp), overlap)
     tolerance = DEFAULT_MPP_TOLERANCE if mpp_tolerance is None else mpp_tolerance
     require(0 <= tolerance <= 0.5, f"--mpp-tolerance must be from 0 to 0.5, not {tolerance}.")
-    asked = _asked_segmentation(preset, saturation=saturation, min_area_mm2=min_area, min_tissue=min_tissue)
-    segmentation = replace(PRESETS["default"], **asked)
-    paths = find_slides(map(Path, [slides] if isinstance(slides, str | os.PathLike) else slides))
-    folder = Work(work)
-    tiler = Tiler(folder, tiling, segmentation, parse_given_mpp(slide_mpp, paths), tolerance, allow_upsampling)
+    asked = _asked_segmentation(
+        preset, saturation=saturation, min_area_mm2=min_area, min_tissue=min_tissue, keep_ink=keep_ink or None
+    )
+    require(
+        regions is None or asked.keys() <= {"min_tissue"},
+        "--regions takes the place of segmentation. Leave out --preset, --saturation, --min-area and --keep-ink.",
+    )
+    require(regions is not None or not groups, "--group does nothing without --regions. Add it.")
+    folder, places = Work(work), [slides] if isinstance(slides, str | os.PathLike) else slides
+    paths = find_slides(map(Path, places), [*folder.folders, *([Path(regions)] if regions else [])])
+    tiler = Tiler(
+        *(folder, tiling, replace(PRESETS["default"], **asked), parse_given_mpp(slide_mpp, paths)),
+        *(tolerance, allow_upsampling, None if regions is None else _regions(Path(regions), paths, groups)),
+    )
+    threads = worker_count(workers)
+    with working_in(folder.tiles, (tiling, asked, tolerance, allow_upsampling, str(slide_mpp), str(regions), groups)):
+        jobs = _jobs(tiler, paths, asked, mpp_tolerance is not None, overwrite)
+        return run_slides("tile", jobs, folder.tiles, threads)
 
+
+def _regions(place: Path, slides: dict[str, Path], groups: Mapping[str, str] | None) -> "Regions":
+    from wsimil.slides.regions import Regions  # with shapely, which segmentation need not wait for
+
+    return Regions(place, slides, groups)
+
+
+def _jobs(
+    tiler: Tiler, paths: dict[str, Path], asked: dict[str, Any], tolerance_named: bool, overwrite: bool
+) -> list[SlideJob]:
+    folder = tiler.work
     headers = {slide_id: if_readable(read_tiles_header, path) for slide_id, path in slide_files(folder.tiles).items()}
     kept = {
         slide_id: header for slide_id, header in headers.items() if header and not (overwrite and slide_id in paths)
     }
-    _require_one_tiling(folder, tiling, kept)
+    require_one_tiling(folder, tiler.tiling, kept)
 
     def job(slide_id: str, path: Path) -> SlideJob:
         header = kept.get(slide_id)
-        finished = header is not None and _is_tiled_from(header, path)
-        if header and finished and (changes := _changes(slide_id, header, tiler, asked, mpp_tolerance is not None)):
+        finished = header is not None and is_tiled_from(header, path)
+        if header and finished and (changes := _changes(slide_id, header, tiler, asked, tolerance_named)):
             # An empty result is nothing to lose, and other settings are how one retries it.
             require(
                 header.count == 0,
@@ -64,9 +96,9 @@ def tile(
                 "name only the slides that are to be tiled, or choose another --work.",
             )
             finished = False
-        return SlideJob(slide_id, lambda _: tiler.tile(slide_id, path), finished)
+        return SlideJob(slide_id, partial(tiler.tile, slide_id, path), finished)
 
-    return run_slides("tile", [job(*item) for item in paths.items()], folder.tiles, worker_count(workers))
+    return [job(*item) for item in paths.items()]
 
 
 def _target_mpp(magnification: float | None, mpp: float | None) -> float:
@@ -85,7 +117,7 @@ def _asked_segmentation(preset: str | None, **overrides: float | None) -> dict[s
     return (asdict(PRESETS[preset]) if preset else {}) | named
 
 
-def _require_one_tiling(folder: Work, tiling: Tiling, kept: dict[str, TilesHeader]) -> None:
+def require_one_tiling(folder: Work, tiling: Tiling, kept: dict[str, TilesHeader]) -> None:
     others = [slide_id for slide_id, header in kept.items() if header.geometry.tiling != tiling]
     if others:
         changes = differences(asdict(kept[others[0]].geometry.tiling), asdict(tiling))
@@ -95,7 +127,7 @@ def _require_one_tiling(folder: Work, tiling: Tiling, kept: dict[str, TilesHeade
         )
 
 
-def _is_tiled_from(header: TilesHeader, path: Path) -> bool:
+def is_tiled_from(header: TilesHeader, path: Path) -> bool:
     try:
         return header.origin.slide_fingerprint == slide_fingerprint(path)
     except OSError:
@@ -110,6 +142,8 @@ def _changes(slide_id: str, header: TilesHeader, tiler: Tiler, asked: dict[str, 
     fallback = tiler.given_mpp.fallback if header.origin.mpp_source == "option" else None
     if given := tiler.given_mpp.by_slide.get(slide_id, fallback):
         wanted["slide mpp"] = given
+    if tiler.regions and slide_id in tiler.regions.slide_ids:
+        wanted["regions"] = tiler.regions.fingerprint(slide_id)
     if tolerance_named:
         wanted["level-0 tile size"] = tiler.side_level0(mpp)
     return differences(stored, wanted)

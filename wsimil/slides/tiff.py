@@ -1,7 +1,8 @@
 """The JPEG tiles that a TIFF stores, found with tifffile and decoded without OpenSlide."""
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -9,7 +10,9 @@ import numpy as np
 import simplejpeg
 import tifffile
 
-from wsimil.errors import WsimilError
+from wsimil import limits
+from wsimil.errors import WsimilError, require
+from wsimil.slides.formats.contract import require_size
 
 _START_OF_IMAGE = b"\xff\xd8"
 # A TIFF states its colour space outside the JPEG stream. An Adobe marker, whose last byte is the space, tells libjpeg.
@@ -27,6 +30,9 @@ class JpegPage:
     lengths: np.ndarray
     preamble: bytes
 
+    def cropped(self, size: tuple[int, int]) -> "JpegPage | None":
+        return replace(self, size=size) if size[0] <= self.size[0] and size[1] <= self.size[1] else None
+
     def decode(self, file: BinaryIO, row: int, column: int, reduction: int) -> np.ndarray:
         """One stored tile as RGB, `reduction` (1, 2, 4 or 8) times smaller. Raises ValueError if it is damaged."""
         file.seek(self.offsets.item(row, column) + len(_START_OF_IMAGE))
@@ -40,20 +46,35 @@ class JpegPage:
         return pixels
 
 
-def read_jpeg_pages(path: Path) -> list[JpegPage]:
-    """The pages that can be decoded directly. Refuses a file whose pixels run past its end."""
+@dataclass(frozen=True)
+class TiffSurvey:
+    jpeg_pages: list[JpegPage] = field(default_factory=list)  # those that can be decoded directly
+    needs_tifffile: bool = False  # unless it turns out to be in a scanner's own format
+
+
+def survey_tiff(path: Path) -> TiffSurvey:
+    """Refuses a file whose pixels run past its end."""
     if path.suffix.lower() not in (".svs", ".tif", ".tiff"):
-        return []
+        return TiffSurvey()
     try:
         with tifffile.TiffFile(path) as tiff:
-            pages = [page.aspage() for page in tiff.pages]
+            pages = [page.aspage() for page in islice(tiff.pages, limits.TIFF_PAGES + 1)]
+            first = pages[0]
+            pages += [level.aspage() for level in islice(first.pages or (), limits.TIFF_PAGES)]  # OME's pyramid
+            require(
+                len(pages) <= limits.TIFF_PAGES,
+                f"{path} holds over the limit of {limits.TIFF_PAGES:,} images. Save the slide alone.",
+            )
             found = [_jpeg_page(page, tiff.filehandle.size, path) for page in pages]
+            suits_openslide = first.is_tiled and first.samplesperpixel >= 3 and not (first.is_ome or first.subifds)
     except (tifffile.TiffFileError, ValueError, IndexError, struct.error):
-        return []  # OpenSlide has the last word on what is a slide
-    return [page for page in found if page]
+        return TiffSurvey()  # OpenSlide has the last word on what is a slide
+    return TiffSurvey([page for page in found if page], not suits_openslide)
 
 
 def _jpeg_page(page: tifffile.TiffPage, file_size: int, path: Path) -> JpegPage | None:
+    if page.is_tiled:
+        require_size(path, (page.imagewidth, page.imagelength), (page.tilewidth, page.tilelength))
     offsets, lengths = np.array(page.dataoffsets, np.int64), np.array(page.databytecounts, np.int64)
     needed = int((offsets + lengths).max(initial=0))
     if needed > file_size:

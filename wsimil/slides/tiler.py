@@ -2,22 +2,27 @@
 
 import logging
 import math
-import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wsimil.errors import WsimilError
+from wsimil.progress import Advance
 from wsimil.settings import Segmentation, Tiling
+from wsimil.slides.close_look import shows_cells
 from wsimil.slides.grid import tile_grid
-from wsimil.slides.overview import read_overview
-from wsimil.slides.preview import MIN_PREVIEW_SIDE, preview_jpeg
+from wsimil.slides.overview import Overview, read_overview
+from wsimil.slides.parts import slide_fingerprint
+from wsimil.slides.preview import preview_downsample, preview_jpeg
 from wsimil.slides.resolution import GivenMpp, best_level, level0_mpp, tile_downsample
 from wsimil.slides.slide import Slide
-from wsimil.slides.tissue import mask_downsample, segment
+from wsimil.slides.tissue import Tissue, as_tissue, mask_downsample, segment
 from wsimil.store.atomic import write_bytes
-from wsimil.store.fingerprint import slide_fingerprint
 from wsimil.store.tiles import Geometry, TilesOrigin, write_tiles
 from wsimil.store.work import Work, slide_file
+
+if TYPE_CHECKING:
+    from wsimil.slides.regions import Regions
 
 log = logging.getLogger(__name__)
 
@@ -30,30 +35,44 @@ class Tiler:
     given_mpp: GivenMpp
     mpp_tolerance: float
     allow_upsampling: bool
+    regions: "Regions | None" = None
 
-    def tile(self, slide_id: str, path: Path) -> int:
+    def tile(self, slide_id: str, path: Path, advance: Advance) -> int:
         """Write a slide's tiles file and preview, and return its number of tiles."""
-        fingerprint = slide_fingerprint(path)
+        segmentation, min_tissue = asdict(self.segmentation), self.segmentation.min_tissue
+        if self.regions:
+            segmentation = {"regions": self.regions.fingerprint(slide_id), "min_tissue": min_tissue}
         with Slide(path) as slide:
-            mpp, mpp_source = level0_mpp(path, slide_id, slide.stated_mpp, slide.objective_power, self.given_mpp)
+            fingerprint = slide_fingerprint(path)
+            mpp, mpp_source = level0_mpp(path, slide_id, slide.facts, self.given_mpp)
             geometry = self._geometry(slide, mpp)
             # One read serves both: a small slide's preview needs more detail than its mask.
-            for_preview = 2 ** max(math.floor(math.log2(max(slide.size) / MIN_PREVIEW_SIDE)), 0)
-            overview = read_overview(slide, min(for_preview, mask_downsample(mpp)))
-        coarse = overview.reduced(max(round(mask_downsample(mpp) / overview.downsample), 1))
-        tissue = segment(coarse.rgb, coarse.downsample, mpp, self.segmentation)
+            for_mask = mask_downsample(mpp, slide.size)
+            overview = read_overview(slide, min(preview_downsample(slide.size), for_mask), lambda: advance(0))
+            tissue = self._tissue(slide_id, slide, mpp, overview, max(round(for_mask / overview.downsample), 1))
         side = geometry.patch_size_level0
         stride = max(round(side * (1 - self.tiling.overlap / self.tiling.size)), 1)
-        coords = tile_grid(slide.size, side, stride, tissue.mask, tissue.downsample, self.segmentation.min_tissue)
+        coords = tile_grid(slide.size, side, stride, tissue.mask, tissue.downsample, min_tissue)
 
         preview = self.work.preview(slide_id)
-        write_bytes(preview, preview_jpeg(overview, tissue, coords, side))
-        from_work = os.path.relpath(path.parent.resolve() / path.name, self.work.root.resolve())
-        origin = TilesOrigin(str(path.absolute()), from_work, fingerprint, mpp_source, asdict(self.segmentation))
+        write_bytes(preview, preview_jpeg(overview, tissue.pieces, coords, side))
+        origin = TilesOrigin(*self.work.slide_paths(path), fingerprint, mpp_source, segmentation)
         write_tiles(slide_file(self.work.tiles, slide_id), coords, geometry, origin, tissue.pieces)
         if len(coords) == 0:
             log.warning("%s has no tile with tissue. See %s; for faint stain, lower --saturation.", path, preview)
         return len(coords)
+
+    def _tissue(self, slide_id: str, slide: Slide, mpp: float, overview: Overview, reduction: int) -> Tissue:
+        coarse = overview.reduced(reduction)
+        scale = coarse.downsample
+        if self.regions:
+            return as_tissue(self.regions.mask(slide_id, slide, coarse.rgb.shape[:2], scale), scale)
+        tissue = segment(coarse.rgb, scale, mpp, self.segmentation, lambda at: shows_cells(slide, mpp, at * scale))
+        # What could not be read may be tissue. It is tiled, so that `extract` counts it as damage.
+        for x, y, side in overview.unread:
+            rows, columns = (slice(int(start / scale), math.ceil((start + side) / scale)) for start in (y, x))
+            tissue.mask[rows, columns] = 1
+        return tissue
 
     def side_level0(self, slide_mpp: float) -> int:
         return round(self.tiling.size * tile_downsample(slide_mpp, self.tiling, self.mpp_tolerance))
@@ -77,4 +96,6 @@ class Tiler:
             level0_mpp=mpp,
             level0_width=slide.size[0],
             level0_height=slide.size[1],
+            bounds_x=slide.facts.bounds_corner[0],
+            bounds_y=slide.facts.bounds_corner[1],
         )

@@ -1,4 +1,4 @@
-"""Telling tissue from glass, by CLAM's steps: saturation, median blur, threshold, closing, contours with holes."""
+"""Telling tissue from glass: what is stained and not ink, as pieces with holes."""
 
 import math
 from collections import defaultdict
@@ -8,8 +8,11 @@ import cv2
 import numpy as np
 
 from wsimil.settings import Segmentation
+from wsimil.slides.ink import CloseLook, ink_on_glass
+from wsimil.slides.stain import faint_mask, on_white_glass, stained_mask
 
 _MASK_MPP = 16  # CLAM's 64-fold reduction of a 40x slide, for which its kernel sizes were chosen
+_MOST_MASK_PIXELS = 40_000_000  # 100 mm a side; only a wrong pixel size makes a slide larger
 
 Piece = list[np.ndarray]  # the outline, then its holes; each (n, 2), as (x, y)
 
@@ -21,32 +24,36 @@ class Tissue:
     downsample: float  # level-0 pixels per mask pixel
 
 
-def mask_downsample(slide_mpp: float) -> int:
+def mask_downsample(slide_mpp: float, size_level0: tuple[int, int]) -> int:
     """A power of two, since pyramids have those."""
-    return 2 ** round(math.log2(_MASK_MPP / slide_mpp))
+    least = math.ceil(math.log2(math.prod(size_level0) / _MOST_MASK_PIXELS) / 2)
+    return 2 ** max(round(math.log2(_MASK_MPP / slide_mpp)), least)
 
 
-def segment(rgb: np.ndarray, downsample: float, slide_mpp: float, settings: Segmentation) -> Tissue:
-    pixel_mm2 = (downsample * slide_mpp / 1000) ** 2
-    pieces = _large_pieces(stained_mask(rgb, settings), pixel_mm2, settings)
-    mask = np.zeros(rgb.shape[:2], np.uint8)
+def segment(
+    rgb: np.ndarray, downsample: float, slide_mpp: float, settings: Segmentation, close_look: CloseLook
+) -> Tissue:
+    rgb = on_white_glass(rgb) if settings.faint else rgb
+    hsv = cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV)
+    stained = stained_mask(cv2.extractChannel(hsv, 1), settings)
+    found = stained | faint_mask(rgb, stained, settings) if settings.faint else stained
+    if not settings.keep_ink:
+        found = found & ~ink_on_glass(hsv, stained, close_look)
+    pieces = _large_pieces(found, (downsample * slide_mpp / 1000) ** 2, settings)
+    mask = np.zeros_like(stained)
     for piece in pieces:
         cv2.fillPoly(mask, piece, (1,))
-    # Contours run through pixel centres.
-    return Tissue(mask, [[(ring[:, 0] + 0.5) * downsample for ring in piece] for piece in pieces], downsample)
+    return Tissue(mask, _in_level0(pieces, downsample), downsample)
 
 
-def stained_mask(rgb: np.ndarray, settings: Segmentation) -> np.ndarray:
-    saturation = cv2.extractChannel(cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV), 1)
-    _, stained = cv2.threshold(saturation, settings.saturation, 1, cv2.THRESH_BINARY)
-    # A median is over the threshold exactly when most of its pixels are, and counting is far cheaper than sorting.
-    window = (settings.median, settings.median)
-    votes = cv2.boxFilter(stained, -1, window, normalize=False, borderType=cv2.BORDER_REPLICATE)
-    _, mask = cv2.threshold(votes, settings.median**2 // 2, 1, cv2.THRESH_BINARY)
-    # With an even kernel OpenCV's own closing moves the mask by a pixel; mirroring the second anchor does not.
-    kernel = np.ones((settings.closing, settings.closing), np.uint8)
-    mirrored = (settings.closing - 1) // 2
-    return cv2.erode(cv2.dilate(mask, kernel), kernel, anchor=(mirrored, mirrored))
+def as_tissue(mask: np.ndarray, downsample: float) -> Tissue:
+    """A mask that is to be taken as it is."""
+    everything = Segmentation(min_area_mm2=0, min_hole_mm2=0)
+    return Tissue(mask, _in_level0(_large_pieces(mask, 1, everything), downsample), downsample)
+
+
+def _in_level0(pieces: list[Piece], downsample: float) -> list[Piece]:
+    return [[(ring[:, 0] + 0.5) * downsample for ring in piece] for piece in pieces]  # contours run through centres
 
 
 def _large_pieces(mask: np.ndarray, pixel_mm2: float, settings: Segmentation) -> list[Piece]:

@@ -35,6 +35,7 @@ class FeaturesHeader:
     width: int
     nbytes: int
     fingerprint: str
+    damaged_tiles: int
 
 
 def write_features(
@@ -47,20 +48,28 @@ def write_features(
     geometry: Geometry,
     origin: FeaturesOrigin,
 ) -> None:
-    """Write the batches as they come, so that a slide's features are never all in memory."""
-    content = Fingerprint().add(repr(geometry))
+    """Write the batches as they come, so that a slide's features are never all in memory.
+
+    A row of NaN stands for a damaged tile. It is left out with its coordinates, and counted.
+    """
+    content, is_sound = Fingerprint().add(repr(geometry)), np.ones(count, bool)
     with hdf5.create(path, "features") as file:
         hdf5.write_record(file, origin)
-        if coords is not None:
-            hdf5.write_record(file.create_dataset("coords", data=coords, dtype=np.int64), geometry)
-            content.add(coords)
         features = file.create_dataset("features", (count, width), dtype)
         row = 0
         for batch in batches:
             features[row : row + len(batch)] = batch
+            is_sound[row : row + len(batch)] = ~np.isnan(batch[:, 0])
             content.add(batch)
             row += len(batch)
-        file.attrs["fingerprint"] = str(content)
+        if not is_sound.all():
+            kept = features[()][is_sound]
+            del features, file["features"]  # which frees its place in the file
+            file["features"] = kept
+        if coords is not None:
+            hdf5.write_record(file.create_dataset("coords", data=coords[is_sound], dtype=np.int64), geometry)
+            content.add(coords)
+        file.attrs.update(fingerprint=str(content), damaged_tiles=count - is_sound.sum())
 
 
 def read_features_header(path: Path) -> FeaturesHeader:
@@ -68,7 +77,8 @@ def read_features_header(path: Path) -> FeaturesHeader:
         geometry = hdf5.read_record(file["coords"], Geometry) if "coords" in file else Geometry()
         origin, features = hdf5.read_record(file, FeaturesOrigin), file["features"]
         count, width = features.shape
-        return FeaturesHeader(geometry, origin, count, width, features.nbytes, file.attrs["fingerprint"])
+        identity, damaged = file.attrs["fingerprint"], int(file.attrs["damaged_tiles"])
+        return FeaturesHeader(geometry, origin, count, width, features.nbytes, identity, damaged)
 
 
 def read_features(path: Path, rows: np.ndarray | None = None) -> np.ndarray:

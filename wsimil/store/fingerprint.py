@@ -31,12 +31,13 @@ def fingerprint(*parts: str | bytes | np.ndarray) -> str:
     return str(Fingerprint().add(*parts))
 
 
-def slide_fingerprint(path: Path) -> str:
+def file_fingerprint(path: Path) -> str:
     """The file's size and a few blocks from its start to its end: hashing gigabytes would take longer than tiling."""
     size = path.stat().st_size
     result = Fingerprint().add(str(size))
-    with path.open("rb") as file:
-        for block in range(_BLOCKS):
-            file.seek(max(size - _BLOCK_BYTES, 0) * block // (_BLOCKS - 1))
-            result.add(file.read(_BLOCK_BYTES))
+    if size:  # a named pipe has none, and opening it would wait for ever
+        with path.open("rb") as file:
+            for block in range(_BLOCKS):
+                file.seek(max(size - _BLOCK_BYTES, 0) * block // (_BLOCKS - 1))
+                result.add(file.read(_BLOCK_BYTES))
     return str(result)

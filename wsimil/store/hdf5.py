@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -11,7 +12,8 @@ from typing import Any, TypeVar
 import h5py
 import numpy as np
 
-from wsimil.errors import WsimilError
+from wsimil import limits
+from wsimil.errors import WsimilError, require
 from wsimil.store.atomic import replacing
 
 FORMAT_VERSION = 1
@@ -35,7 +37,7 @@ def create(path: Path, kind: str) -> Iterator[h5py.File]:
 @contextmanager
 def read(path: Path, kind: str) -> Iterator[h5py.File]:
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with open_checked(path) as file:
             if file.attrs.get("kind") != kind:
                 raise WsimilError(f"{path} is not a wsimil {kind} file. Move it out of the work folder.")
             if file.attrs["format_version"] > FORMAT_VERSION:
@@ -43,8 +45,30 @@ def read(path: Path, kind: str) -> Iterator[h5py.File]:
             yield file
     except PermissionError:
         raise
-    except (OSError, KeyError) as error:
+    except (OSError, KeyError, RuntimeError) as error:
         raise DamagedFileError(f"{path} is missing or damaged. Run the command that wrote it again.") from error
+
+
+@contextmanager
+def open_checked(path: Path) -> Iterator[h5py.File]:
+    """Files come from other people too. One may neither make wsimil read another, nor declare more than it holds."""
+    with h5py.File(path, "r", locking=False) as file:
+        links: list[tuple[bytes, int]] = []
+        file.id.links.visit(lambda name, link: links.append((name, link.type)), info=True)
+        declared = 0
+        for name, kind in links:
+            points_out = kind not in (h5py.h5l.TYPE_HARD, h5py.h5l.TYPE_SOFT)
+            if kind == h5py.h5l.TYPE_HARD and isinstance(node := h5py.h5o.open(file.id, name), h5py.h5d.DatasetID):
+                layout = node.get_create_plist()
+                points_out = layout.get_external_count() > 0 or layout.get_layout() == h5py.h5d.VIRTUAL
+                declared += math.prod(node.shape or ()) * node.get_type().get_size()
+            require(not points_out, f"{path} points to data in other files, which are not read. Save the data in it.")
+        require(
+            declared <= limits.HDF5_EXPANSION * path.stat().st_size,
+            f"{path} declares {declared:,} bytes, over the limit of {limits.HDF5_EXPANSION} times its own size. "
+            "Save it again, uncompressed.",
+        )
+        yield file
 
 
 def if_readable(reader: Callable[[Path], T], path: Path) -> T | None:

@@ -26,6 +26,8 @@ class SlidePrediction:
     patch_size_level0: int  # 0 where the tiles' places or size are not known
     level0_mpp: float  # 0 where it is not known
     input_fingerprint: str  # of the features, or of the tiles that a fine-tuned encoder read
+    bounds_x: int  # where the scanned area starts, which is QuPath's origin
+    bounds_y: int
 
 
 @dataclass(frozen=True)

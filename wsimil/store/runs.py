@@ -12,7 +12,8 @@ from wsimil.store.hdf5 import if_readable
 from wsimil.store.models import ModelOrigin, ModelOutcome, read_model_header
 from wsimil.store.predictions import Predictions, read_predictions
 from wsimil.store.work import FoldFolder, RunFolder
-from wsimil.tables import csv_text, read_table
+from wsimil.tables.cells import csv_text
+from wsimil.tables.table import read_table
 
 _KEY_COLUMNS = ("slide_id", "case_id", "repeat", "fold")
 _STUDY_FILE = re.compile(r"(results|differences|agreement)\.(md|csv|tex)|(removal|auc-aupc)(-\d+-.*)?\.png")
@@ -72,6 +73,11 @@ def write_study(folder: Path, files: Mapping[str, bytes]) -> None:
     for path in folder.iterdir():
         if path.name not in files and _STUDY_FILE.fullmatch(path.name):
             path.unlink()
+
+
+def forget_checkpoints(folder: FoldFolder) -> None:
+    for path in folder.checkpoints:
+        path.unlink()
 
 
 def forget_fold(run: RunFolder, folder: FoldFolder) -> None:

@@ -26,6 +26,8 @@ class Geometry:
     level0_mpp: float = 0.0
     level0_width: int = 0
     level0_height: int = 0
+    bounds_x: int = 0  # where the scanned area starts, which is QuPath's origin
+    bounds_y: int = 0
 
     @property
     def tiling(self) -> Tiling:

@@ -35,6 +35,13 @@ class FoldFolder:
     def predictions(self) -> Path:
         return self.path / "predictions.h5"
 
+    def checkpoint(self, stage: str) -> Path:
+        return self.path / f"checkpoint_{stage}.h5"
+
+    @property
+    def checkpoints(self) -> list[Path]:
+        return sorted(self.path.glob("checkpoint_*.h5"))
+
     @property
     def evaluation(self) -> Path:
         return self.path / "evaluation.h5"
@@ -68,6 +75,15 @@ class Work:
         self.root = Path(root)
         require(not self.root.is_file(), f"{root} is a file. Give --work a folder.")
         self.tiles = self.root / "tiles"
+
+    @property
+    def folders(self) -> list[Path]:
+        """Those that wsimil writes. Their pictures are not slides."""
+        return [self.tiles, *(self.root / name for name in ("features", "runs", "studies"))]
+
+    def slide_paths(self, slide: Path) -> tuple[str, str]:
+        """In full, and from here: one holds when this folder moves alone, the other when the slides move with it."""
+        return str(slide.absolute()), os.path.relpath(slide.parent.resolve() / slide.name, self.root.resolve())
 
     def preview(self, slide_id: str) -> Path:
         return self.tiles / "previews" / f"{slide_id}.jpg"

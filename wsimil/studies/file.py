@@ -14,12 +14,12 @@ from wsimil.evaluation.scores import SCORES
 from wsimil.evaluation.stage import evaluate
 from wsimil.metric_table import METRIC_KINDS
 from wsimil.settings import Recipe
-from wsimil.tables import read_text
+from wsimil.tables.cells import decoded
 from wsimil.training.stage import train
 
 Options = dict[str, Any]
 
-EVALUATION_KEYS = ("annotations", "groups", "slide_mpp")
+EVALUATION_KEYS = ("annotations", "groups", "partly_annotated", "slide_mpp")
 
 _MAX_BYTES = 1_000_000
 _NOT_IN_A_FILE = ("return", "name", "device", "overwrite", "dry_run")
@@ -56,7 +56,7 @@ def read_study(path: Path) -> StudyFile:
     require(path.is_file(), f"{path} does not exist, or is not a file. Give `wsimil study` a TOML file.")
     require(path.stat().st_size <= _MAX_BYTES, f"{path} is over 1 MB, too large for a study. Check the path.")
     try:
-        top = _checked(tomllib.loads(read_text(path)), _TOP, str(path))
+        top = _checked(tomllib.loads(decoded(path.read_bytes(), path)), _TOP, str(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise WsimilError(
             f"{path} is not valid TOML: {error}. Text needs straight quotes, and paths need /."

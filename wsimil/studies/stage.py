@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wsimil.errors import WsimilError, listing, require
-from wsimil.evaluation.evaluator import Evaluator, find_annotations
+from wsimil.evaluation.annotations import find_annotations
+from wsimil.evaluation.evaluator import Evaluator
 from wsimil.metric_table import METRIC_KINDS
 from wsimil.names import folder_name
 from wsimil.settings import DEFAULT_WORK
@@ -17,7 +18,7 @@ from wsimil.studies.file import Options, StudyFile, read_study
 from wsimil.studies.grid import Panel, plan_pairs, plan_panels
 from wsimil.studies.results import PanelResults
 from wsimil.studies.tables import Block, as_csv, as_latex, as_markdown
-from wsimil.tables import csv_text
+from wsimil.tables.cells import csv_text
 from wsimil.training.stage import TrainedRun, train
 
 log = logging.getLogger(__name__)
@@ -90,7 +91,7 @@ def _runs(panel: Panel) -> list[tuple[str, Options]]:
 
 def _evaluator(panel: Panel, asked: StudyFile, device: str) -> Evaluator:
     perturb = any(METRIC_KINDS[metric].section == "faithfulness" for metric in asked.metrics or _USUAL_METRICS)
-    annotations = find_annotations(panel.evaluation["annotations"], panel.evaluation["groups"])
+    annotations = find_annotations(*(panel.evaluation[key] for key in ("annotations", "groups", "partly_annotated")))
     return Evaluator(Work(_runs(panel)[0][1]["work"]), perturb, annotations, panel.evaluation["slide_mpp"], device)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from wsimil.metric_table import METRIC_KINDS
 from wsimil.metrics.intervals import Figure
 from wsimil.studies.grid import Panel
-from wsimil.tables import csv_text
+from wsimil.tables.cells import csv_text
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "−": "$-$"} | {
     **{character: f"\\{character}" for character in "&%$#_{}"},

@@ -1,6 +1,7 @@
 """Features straight from the slides' pixels, by an encoder that is trained along with the model."""
 
 import copy
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
@@ -11,6 +12,8 @@ from torch.utils.checkpoint import checkpoint
 
 from wsimil.cohort.feature_set import describe_features
 from wsimil.devices import has_native_bf16
+from wsimil.errors import require
+from wsimil.features.damage import Damage
 from wsimil.features.encoders import encoder_spec
 from wsimil.features.loading import feature_width, load_encoder
 from wsimil.features.pixels import tile_reader
@@ -32,6 +35,7 @@ class EncodedTiles(Source):
         tiles = {key: header or read_tiles_header(tiled.files[key]) for key, header in tiled.headers.items()}
         self._files, self.headers, self.device = tiled.files, tiles, device
         self._slides = {slide_id: tiled.slide(slide_id, header) for slide_id, header in tiles.items()}
+        self._damaged: dict[str, list[int]] = {}
         loaded = load_encoder(encoder_spec(encoder), weights)
         self.name, self._preprocessing = loaded.spec.name, loaded.preprocessing
         self._has_bf16 = has_native_bf16(device)
@@ -48,21 +52,42 @@ class EncodedTiles(Source):
         return twin
 
     def slide_features(self, slide_id: str, rows: np.ndarray | None) -> Tensor:
-        coords = self.coords(slide_id)[slice(None) if rows is None else rows]
-        step, parts = _TILES_AT_ONCE[self.device.type], []
+        parts = []
+        for tiles, reduction, causes in self._read(
+            slide_id, self.coords(slide_id)[slice(None) if rows is None else rows]
+        ):
+            require(not causes, f"{self._slides[slide_id]} can no longer be read as before. Run the command again.")
+            # Only the pixels are kept, and encoded again in the backward pass: the activations of the 768 tiles
+            # of one step would fill tens of gigabytes.
+            tiles = tiles.to(self.device, non_blocking=True)
+            parts.append(checkpoint(self._encode, tiles, reduction, use_reentrant=False))
+        return torch.cat(parts)
+
+    def slide_count(self, slide_id: str) -> int:
+        return self.headers[slide_id].count - len(self._damaged_rows(slide_id))
+
+    def coords(self, slide_id: str) -> np.ndarray:
+        return np.delete(read_coords(self._files[slide_id]), self._damaged_rows(slide_id), 0)
+
+    def _damaged_rows(self, slide_id: str) -> list[int]:
+        """A slide is read through once before its first use, so that its bags never change."""
+        if slide_id not in self._damaged:
+            coords = read_coords(self._files[slide_id])
+            damage = Damage(self._slides[slide_id], coords)
+            for _, _, causes in self._read(slide_id, coords):
+                damage.add(causes)
+            damage.report()
+            self._damaged[slide_id] = sorted(damage.causes)
+        return self._damaged[slide_id]
+
+    def _read(self, slide_id: str, coords: np.ndarray) -> Iterator[tuple[Tensor, int, dict[int, str]]]:
+        """Each batch of pixels, its reduction, and its damaged tiles."""
+        step = _TILES_AT_ONCE[self.device.type]
         with Slide(self._slides[slide_id]) as slide:
             reader = tile_reader(slide, self.headers[slide_id].geometry, coords, self._preprocessing, reference=False)
             for first in range(0, len(coords), step):
                 tiles = empty_batch(min(step, len(coords) - first), reader.side, self.device)
-                reader.read(first, tiles.numpy())
-                # Only the pixels are kept, and encoded again in the backward pass: the activations of the 768 tiles
-                # of one step would fill tens of gigabytes.
-                tiles = tiles.to(self.device, non_blocking=True)
-                parts.append(checkpoint(self._encode, tiles, reader.reduction, use_reentrant=False))
-        return torch.cat(parts)
-
-    def coords(self, slide_id: str) -> np.ndarray:
-        return read_coords(self._files[slide_id])
+                yield tiles, reader.reduction, reader.read(first, tiles.numpy())
 
     def _encode(self, tiles: Tensor, reduction: int) -> Tensor:
         inputs = self._preprocess(tiles, reduction)

@@ -1,10 +1,9 @@
 """The one fit loop."""
 
-import copy
+import logging
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -19,22 +18,12 @@ from wsimil.progress import progress
 from wsimil.resources import reusing_memory
 from wsimil.settings import Recipe
 from wsimil.training.batches import Epoch
+from wsimil.training.checkpoint import Checkpoint
+from wsimil.training.fit_state import FitState, History
 from wsimil.training.inference import Predictor
 from wsimil.training.sources import Source
 
-
-@dataclass
-class History:
-    """One value per epoch."""
-
-    train_loss: list[float] = field(default_factory=list)
-    val_loss: list[float] = field(default_factory=list)
-    val_auc: list[float] = field(default_factory=list)
-
-    @property
-    def best_epoch(self) -> int:
-        """The highest validation AUC, then the lowest loss, then the earliest. Without an AUC the loss decides."""
-        return int(np.lexsort((np.array(self.val_loss), -np.nan_to_num(self.val_auc)))[0])
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -46,7 +35,7 @@ class Fitter:
     val: Sequence[Bag]
     recipe: Recipe
 
-    def fit_in_stages(self, model: MILModel, title: str) -> History:
+    def fit_in_stages(self, model: MILModel, title: str, checkpoint_of: Callable[[str], Checkpoint]) -> History:
         """The history is that of the last stage."""
         first = model.first_stage()
         if self.recipe.centre:
@@ -54,39 +43,44 @@ class Fitter:
                 mean = sum(self.source.features(bag).mean(0) for bag in self.train) / torch.tensor(len(self.train))
             centre_inputs(nn.ModuleList(filter(None, (first, model))), mean)
         if first:
-            self.fit(first.to(self.source.device), f"{title}, first stage")
+            self.fit(first.to(self.source.device), f"{title}, first stage", checkpoint_of("first"), save_end=True)
             with torch.no_grad():
                 as_seen = Predictor(first, self.recipe).dealt
                 model.continue_from(first, (as_seen(self.source.features(bag)) for bag in self.train))
-        return self.fit(model, title)
+        return self.fit(model, title, checkpoint_of("last"), teacher=first)
 
-    def fit(self, model: MILModel, title: str) -> History:
+    def fit(
+        self,
+        model: MILModel,
+        title: str,
+        checkpoint: Checkpoint,
+        teacher: MILModel | None = None,
+        save_end: bool = False,
+    ) -> History:
         """Leaves the model at its best epoch, in evaluation mode."""
-        recipe, trained = self.recipe, nn.ModuleList([model, self.source.encoder])
-        encoder = {"params": self.source.encoder.parameters(), "lr": recipe.lr * recipe.encoder_lr_factor}
-        groups: list[dict[str, Any]] = [{"params": model.parameters()}, encoder]
-        optimiser = torch.optim.Adam(groups, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, recipe.epochs)
-        labels = np.array([bag.label for bag in self.val])
-        history, best_weights = History(), trained.state_dict()
+        recipe, labels = self.recipe, np.array([bag.label for bag in self.val])
+        state = FitState(model, self.source.encoder, teacher, recipe, self.source.device)
+        if saved := checkpoint.load():
+            state.restore(saved)
+            log.info("%s: going on after epoch %d.", title, state.epochs_done)
+        history = state.history
 
         with progress(title, recipe.epochs, "epochs") as advance, reusing_memory():
-            for epoch in range(recipe.epochs):
-                history.train_loss.append(self._train_epoch(model, optimiser, epoch))
-                schedule.step()
+            advance(state.epochs_done)
+            while not state.is_finished:
+                history.train_loss.append(self._train_epoch(model, state.optimiser, state.epochs_done))
                 probabilities, loss = self.validate(model)
                 history.val_loss.append(loss)
                 require(
                     math.isfinite(history.train_loss[-1] + loss),
-                    f"The loss is not finite in epoch {epoch + 1}. Lower --lr, or check the features for NaN.",
+                    f"The loss is not finite in epoch {state.epochs_done}. Lower --lr, or check the features for NaN.",
                 )
                 history.val_auc.append(auc(labels, probabilities, np.ones((1, len(labels)))).item())
+                state.end_epoch()
                 advance(1)
-                if history.best_epoch == epoch:
-                    best_weights = copy.deepcopy(trained.state_dict())
-                elif epoch - history.best_epoch >= recipe.patience:
-                    break
-        trained.load_state_dict(best_weights)
+                if checkpoint.is_due or (save_end and state.is_finished):
+                    checkpoint.save(state.saved())
+        state.go_back_to_best()
         return history
 
     @torch.no_grad()

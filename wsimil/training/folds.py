@@ -11,6 +11,7 @@ from torch import nn
 
 from wsimil.cohort.bags import Bag, whole_bags
 from wsimil.cohort.splits import Fold
+from wsimil.devices import needing_memory
 from wsimil.metrics.classification import best_threshold, predicted_class
 from wsimil.models.base import MILModel
 from wsimil.models.registry import build_model
@@ -19,6 +20,7 @@ from wsimil.store.fingerprint import fingerprint
 from wsimil.store.models import ModelOrigin, ModelOutcome, write_model
 from wsimil.store.predictions import SlidePrediction, TileScores, write_predictions
 from wsimil.store.work import FoldFolder
+from wsimil.training.checkpoint import Checkpoint
 from wsimil.training.fit import Fitter
 from wsimil.training.inference import Predictor
 from wsimil.training.sources import Source
@@ -47,7 +49,11 @@ class FoldTrainer:
         )
 
     def train(self, fold: Fold, folder: FoldFolder) -> None:
-        title, source = folder.title, self.source.fresh()
+        with needing_memory(self.source.device, "Or train on smaller bags, with --bag-size."):
+            self._train(fold, folder)
+
+    def _train(self, fold: Fold, folder: FoldFolder) -> None:
+        title, source, origin = folder.title, self.source.fresh(), self.origin(fold)
         train, val, test = (whole_bags(side, self.recipe.patient_bags) for side in (fold.train, fold.val, fold.test))
         fitter, width = Fitter(source, train, val, self.recipe), source.description["width"]
         # Each fold has its own seed, so a resumed run equals an undisturbed one. The caller's generator is untouched.
@@ -55,14 +61,16 @@ class FoldTrainer:
         with torch.random.fork_rng([source.device] if source.device.type == "cuda" else []):
             torch.manual_seed(int(seed))
             model = build_model(self.recipe, width, len(self.classes)).to(source.device)
-            history = fitter.fit_in_stages(model, title)
+            history = fitter.fit_in_stages(
+                model, title, lambda stage: Checkpoint(folder.checkpoint(stage), fingerprint(repr(origin)))
+            )
 
         threshold, predictor = self._threshold(model, fitter), Predictor(model, self.recipe)
-        weights, encoder_weights, origin = _weights(model), _weights(source.encoder), self.origin(fold)
+        weights, encoder_weights = _weights(model), _weights(source.encoder)
         identity = fingerprint(repr(origin), *weights.values(), *encoder_weights.values())
         best = history.best_epoch
         blank = predictor.verdict(predictor.bag_logits(predictor.embed(torch.zeros(1, width, device=source.device))))
-        counts = [source.headers[slide_id].count for bag in test for slide_id in bag.slide_ids]
+        counts = [source.slide_count(slide_id) for bag in test for slide_id in bag.slide_ids]
         predictions = self._predict(predictor, source, test, threshold)
         write_predictions(folder.predictions, identity, blank.logits, counts, predictions)
         outcome = ModelOutcome(threshold, best, self.positive_is_guess, str(source.device), identity)
@@ -90,14 +98,16 @@ class FoldTrainer:
             predicted, start = predicted_class(verdict.probabilities, self.positive, threshold), 0
             for slide_id in bag.slide_ids:
                 header, coords = source.headers[slide_id], source.coords(slide_id)
-                own = {name: values[start : start + header.count] for name, values in scores.items()}
-                start += header.count
+                count, geometry = source.slide_count(slide_id), header.geometry
+                own = {name: values[start : start + count] for name, values in scores.items()}
+                start += count
                 yield (
                     SlidePrediction(
                         *(slide_id, bag.name, bag.case_id, bag.label, predicted, verdict.logits, verdict.probabilities),
-                        *(header.geometry.patch_size_level0, header.geometry.level0_mpp, header.fingerprint),
+                        *(geometry.patch_size_level0, geometry.level0_mpp, header.fingerprint),
+                        *(geometry.bounds_x, geometry.bounds_y),
                     ),
-                    TileScores(np.full((header.count, 2), -1) if coords is None else coords, **own),
+                    TileScores(np.full((count, 2), -1) if coords is None else coords, **own),
                 )
 
 

@@ -30,8 +30,11 @@ class Source(ABC):
     @abstractmethod
     def coords(self, slide_id: str) -> np.ndarray | None: ...
 
+    def slide_count(self, slide_id: str) -> int:
+        return self.headers[slide_id].count
+
     def count(self, bag: Bag) -> int:
-        return sum(self.headers[slide_id].count for slide_id in bag.slide_ids)
+        return sum(map(self.slide_count, bag.slide_ids))
 
     def features(self, bag: Bag) -> Tensor:
         return _joined([self.slide_features(slide_id, None) for slide_id in bag.slide_ids])
@@ -41,7 +44,7 @@ class Source(ABC):
         distinct, places = np.unique(rows, return_inverse=True)
         parts, start = [], 0
         for slide_id in bag.slide_ids:
-            stop = start + self.headers[slide_id].count
+            stop = start + self.slide_count(slide_id)
             if len(own := distinct[(start <= distinct) & (distinct < stop)]):
                 parts.append(self.slide_features(slide_id, own - start))
             start = stop

@@ -2,24 +2,26 @@
 
 import logging
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from wsimil.classes import positive_class
 from wsimil.cohort.bags import whole_bags
 from wsimil.cohort.feature_set import FeatureSet
-from wsimil.cohort.labels import read_labels
+from wsimil.cohort.labels import LabelTable, read_labels
 from wsimil.cohort.members import Cohort, build_cohort, report_left_out
 from wsimil.cohort.sites import with_sites
-from wsimil.cohort.split_files import GivenFold, read_splits, split_column
+from wsimil.cohort.split_files import GivenFold, camelyon16_split, read_splits, split_column
 from wsimil.cohort.splits import Fold, cross_validation, given_folds
 from wsimil.devices import choose_device
 from wsimil.errors import counted, listing, require
 from wsimil.resources import cache_bytes
 from wsimil.settings import DEFAULT_FINETUNED_ENCODER, DEFAULT_FOLDS, DEFAULT_LABELS, DEFAULT_WORK, Recipe
 from wsimil.store.fingerprint import fingerprint
-from wsimil.store.runs import forget_fold, write_predictions_table, write_splits
-from wsimil.store.work import PathLike, Work
+from wsimil.store.jobs import working_in
+from wsimil.store.runs import forget_checkpoints, forget_fold, write_predictions_table, write_splits
+from wsimil.store.work import FoldFolder, PathLike, RunFolder, Work
 from wsimil.training.folds import FoldTrainer
 from wsimil.training.resume import finished_folds
 from wsimil.training.sources import Source, StoredFeatures
@@ -96,24 +98,47 @@ def train(
         cohort = with_sites(cohort, table, site_pattern)
     trainer = FoldTrainer(source, recipe, cohort.classes, *positive_class(cohort.classes, positive))
     _describe(cohort, trainer)
-    given = split_column(table) if splits is None else read_splits(Path(splits), table.rows)
+    given = _given_folds(table, cohort, splits, folds)
     run = folder.run(name or "-".join([source.name, *recipe.words]))
     plan = {run.fold(fold.repeat, fold.number): fold for fold in _folds(cohort, given, folds, repeats, split_seed)}
 
     origins = {place: trainer.origin(fold) for place, fold in plan.items()}
-    finished = set() if overwrite else finished_folds(run, origins)
-    pending = [place for place in plan if place not in finished]
-    if not dry_run:
-        for place in {*run.existing_folds(), *pending} - finished:
-            forget_fold(run, place)
-        write_splits(
-            run, ((m.slide_id, m.case_id, f.repeat, f.number, side) for f in plan.values() for side, m in f.placed())
-        )
-        for place in pending:
-            trainer.train(plan[place], place)
-        write_predictions_table(run, cohort.classes, [(fold.repeat, fold.number) for fold in plan.values()])
+    with nullcontext() if dry_run else working_in(run.path):
+        finished = set() if overwrite else finished_folds(run, origins)
+        if not dry_run:
+            _train_the_rest(run, plan, finished, trainer, overwrite)
     splits_fingerprint = fingerprint(*(origin.split_fingerprint for origin in origins.values()))
-    return TrainedRun(run.path.name, run.path, len(pending), len(finished), splits_fingerprint)
+    return TrainedRun(run.path.name, run.path, len(plan) - len(finished), len(finished), splits_fingerprint)
+
+
+def _train_the_rest(
+    run: RunFolder, plan: dict[FoldFolder, Fold], finished: set[FoldFolder], trainer: FoldTrainer, overwrite: bool
+) -> None:
+    for place in {*run.existing_folds(), *plan}:
+        if overwrite or place in finished or place not in plan:
+            forget_checkpoints(place)
+        if place not in finished:
+            forget_fold(run, place)
+    write_splits(
+        run, ((m.slide_id, m.case_id, f.repeat, f.number, side) for f in plan.values() for side, m in f.placed())
+    )
+    for place, fold in plan.items():
+        if place not in finished:
+            trainer.train(fold, place)
+            forget_checkpoints(place)
+    write_predictions_table(run, trainer.classes, [(fold.repeat, fold.number) for fold in plan.values()])
+
+
+def _given_folds(table: LabelTable, cohort: Cohort, splits: PathLike | None, folds: int | None) -> list[GivenFold]:
+    if splits is not None:
+        return read_splits(Path(splits), table.rows)
+    given = split_column(table)
+    if not given and table.is_camelyon16_reference and folds is None:
+        official = camelyon16_split([member.slide_id for member in cohort.members])
+        if len(set(official[0].sides.values())) > 1:
+            log.info("%s is Camelyon16's, so its official split is used. --folds cross-validates instead.", table.path)
+            return official
+    return given
 
 
 def _features(work: Work, encoder: str | None, cache_gb: float | None, device: str) -> Source:

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.builders import rectangle, write_asap
+from tests.builders import read_tumour, rectangle, write_asap
 from wsimil import WsimilError
-from wsimil.evaluation.asap import read_tumour
 
 BIG, SMALL = rectangle(0, 0, 10, 10), rectangle(2, 2, 4, 4)
 
@@ -53,9 +52,9 @@ def test_an_unknown_group_needs_a_role(tmp_path):
     [
         (lambda text: text[:80], "not well-formed"),
         (lambda text: '<!DOCTYPE a [<!ENTITY b "c">]>' + text, "entities"),
-        (lambda text: text.replace("ASAP_Annotations", "Regions"), "not ASAP XML"),
-        (lambda text: text.replace('X="10"', 'X="nan"'), "without numbers"),
-        (lambda text: text.replace('X="10"', ""), "without numbers"),
+        (lambda text: text.replace("ASAP_Annotations", "Regions"), "neither ASAP"),
+        (lambda text: text.replace('X="10"', 'X="nan"'), "without fit numbers"),
+        (lambda text: text.replace('X="10"', ""), "without fit numbers"),
     ],
 )
 def test_a_bad_file_is_named_with_its_cause(tmp_path, change, message):

@@ -1,0 +1,117 @@
+"""OME-TIFF and TIFF without tiles, through tifffile.
+
+OpenSlide refuses the latter. Of the former it sees neither the pyramid nor the pixel size, and it takes a first
+channel for a grey picture.
+"""
+
+from collections import OrderedDict
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from defusedxml import ElementTree
+from PIL import Image
+
+from wsimil.slides.formats.contract import (
+    BACKGROUND,
+    DamagedTileError,
+    SlideFacts,
+    not_colour,
+    require_size,
+    unreadable,
+)
+from wsimil.slides.formats.spans import spans
+
+_UM_PER_OME_UNIT = {"nm": 1e-3, "µm": 1.0, "um": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
+_CACHE_BYTES = 128 << 20
+_Plane = tifffile.TiffPage | tifffile.TiffFrame
+
+
+class TiffFile:
+    def __init__(self, path: Path) -> None:
+        self._cache: OrderedDict[tuple[int, int], np.ndarray] = OrderedDict()
+        try:
+            self._tiff = tifffile.TiffFile(path)
+            # Others are labels and thumbnails, which may come first.
+            number, series = max(enumerate(self._tiff.series), key=lambda each: each[1].keyframe.imagewidth)
+            mpp = self._ome_mpp(number) or _resolution_mpp(series.keyframe)
+        except (tifffile.TiffFileError, ElementTree.ParseError, ValueError, IndexError) as error:
+            raise unreadable(path, error) from error
+        first, channels = series.keyframe, series.sizes.get("channel", 1)
+        if series.dtype != np.uint8 or (channels, first.samplesperpixel) not in ((1, 3), (1, 4), (3, 1)):
+            colours = channels * first.samplesperpixel
+            raise not_colour(
+                path, f"{first.bitspersample}-bit {f'with {colours} channels' if colours > 1 else 'greyscale'}"
+            )
+        if first.photometric == tifffile.PHOTOMETRIC.SEPARATED or len(series.pages) != channels:
+            raise not_colour(path, "CMYK" if len(series.pages) == channels else "a stack of several images")
+        self._levels = [[plane for plane in level.pages if plane is not None] for level in series.levels]
+        if any(len(planes) != channels for planes in self._levels):
+            raise unreadable(path, "one of its channels is missing")
+        self._pages = [level.keyframe for level in series.levels]  # which describe all of a level's planes
+        sizes = tuple((page.imagewidth, page.imagelength) for page in self._pages)
+        for page, size in zip(self._pages, sizes, strict=True):
+            require_size(path, size, (page.tilewidth, page.tilelength) if page.is_tiled else None)
+        # Writers halve and round, so the ratio of the sizes is only near the true downsample.
+        ratios = [(sizes[0][0] / width + sizes[0][1] / height) / 2 for width, height in sizes]
+        downsamples = tuple(float(round(ratio) if abs(round(ratio) / ratio - 1) < 0.02 else ratio) for ratio in ratios)
+        whole = not first.is_tiled and first.rowsperstrip * first.imagewidth * 3 > _CACHE_BYTES
+        self.facts = SlideFacts("tifffile", "tiff", sizes, downsamples, mpp, decoded_whole=whole)
+
+    def read(self, corner: tuple[int, int], level: int, side: int) -> Image.Image:
+        planes, (width, height) = self._levels[level], self.facts.level_sizes[level]
+        page = self._pages[level]
+        tile_width, tile_height = (page.tilewidth, page.tilelength) if page.is_tiled else (width, page.rowsperstrip)
+        across, down = -(-width // tile_width), -(-height // tile_height)
+        # Colours are interleaved, or apart within one page, or on a page each.
+        layers = [(plane, n * across * down) for plane in planes for n in range(page.shaped[0])]
+        square = np.full((side, side, len(layers) * page.shaped[-1]), BACKGROUND, np.uint8)
+        x, y = (round(position / self.facts.downsamples[level]) for position in corner)
+        for row, source_rows, target_rows in spans(y, side, tile_height, height):
+            for column, source_columns, target_columns in spans(x, side, tile_width, width):
+                for channel, (plane, first) in enumerate(layers):
+                    if (pixels := self._segment(page, plane, first + row * across + column)) is not None:
+                        channels = slice(channel, channel + pixels.shape[-1])
+                        square[target_rows, target_columns, channels] = pixels[source_rows, source_columns]
+        is_ycbcr = page.photometric == tifffile.PHOTOMETRIC.YCBCR and page.compression != tifffile.COMPRESSION.JPEG
+        if is_ycbcr:  # only libjpeg converts it by itself
+            return Image.frombytes("YCbCr", (side, side), square.tobytes()).convert("RGB")
+        return Image.fromarray(square)
+
+    def _segment(self, page: tifffile.TiffPage, plane: _Plane, index: int) -> np.ndarray | None:
+        """A stored tile or strip, (height, width, samples); None if the file leaves it out."""
+        key = id(plane), index
+        if key not in self._cache:
+            if not plane.databytecounts[index]:
+                return None
+            file = plane.parent.filehandle
+            file.seek(plane.dataoffsets[index])
+            stored = file.read(plane.databytecounts[index])
+            try:
+                decoded = page.decode(stored, index, jpegtables=plane.jpegtables, jpegheader=page.jpegheader)[0]
+            except (RuntimeError, ValueError) as error:  # imagecodecs' errors are RuntimeErrors
+                raise DamagedTileError(str(error)) from error
+            self._cache[key] = np.asarray(decoded)[0]
+            # Three at least, lest an image with one strip per colour be decoded again for each square.
+            while len(self._cache) > max(_CACHE_BYTES // self._cache[key].nbytes, 3):
+                self._cache.popitem(last=False)
+        self._cache.move_to_end(key)
+        return self._cache[key]
+
+    def _ome_mpp(self, image: int) -> tuple[float, float] | None:
+        if not self._tiff.ome_metadata:
+            return None
+        pixels = ElementTree.fromstring(self._tiff.ome_metadata).findall("{*}Image/{*}Pixels")[image]
+        across, down = (
+            float(pixels.get(f"PhysicalSize{axis}", 0))
+            * _UM_PER_OME_UNIT.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 0)
+            for axis in "XY"
+        )
+        return (across, down or across) if across else None
+
+
+def _resolution_mpp(page: tifffile.TiffPage) -> tuple[float | None, float | None]:
+    if "XResolution" not in page.tags or page.resolutionunit == tifffile.RESUNIT.NONE:
+        return None, None
+    across, down = (1 / count if count else None for count in page.get_resolution(tifffile.RESUNIT.MICROMETER))
+    return across, down
