@@ -94,6 +94,16 @@ def _pillow_jpeg(image, streamtype):
     return buffer.getvalue()
 
 
+def write_h5(path, attrs=(), root=(), **datasets):
+    """As another tool would; `attrs` go on the coordinates."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with h5py.File(path, "w") as file:
+        file.update(datasets)
+        file.attrs.update(root)
+        if attrs:
+            file["coords"].attrs.update(attrs)
+
+
 def read_h5(path, name):
     with h5py.File(path) as file:
         return file[name][()]

@@ -1,5 +1,6 @@
 """On public files: an Aperio slide from OpenSlide's test data, Camelyon's annotations, and mosaics of real H&E."""
 
+import csv
 import subprocess
 import sys
 import zipfile
@@ -7,9 +8,11 @@ import zipfile
 import numpy as np
 import pytest
 import shapely
+import tifffile
+from PIL import Image
 
 import wsimil
-from tests.builders import attributes, bag_headers, plain_tiles, read_h5, read_tumour
+from tests.builders import attributes, bag_headers, plain_tiles, read_h5, read_tumour, write_slide
 from tests.reference import cosines, plain_resnet50
 from wsimil.cohort.labels import read_labels
 from wsimil.cohort.members import build_cohort
@@ -72,3 +75,113 @@ def test_published_lung_splits_are_taken_and_the_leaky_one_is_refused(here, shar
     assert len(given_folds(cohort, read_splits(here / "splits", slides), 0, 0)) == 3
     with pytest.raises(wsimil.WsimilError, match=r"leaks.*TCGA-"):
         given_folds(cohort, read_splits(here / "leaky-split.csv", slides), 0, 0)
+
+
+def test_the_other_slides_are_read_or_refused_with_their_cause(here, shared):
+    report = wsimil.tile(shared / "data/slides")
+    assert (report.done, report.empty) == (["cmu-1-small-region"], ["dicom"])  # which is 16 px a side
+    causes = {
+        "boxes-72dpi": "senseless pixel size (352.8",
+        "tcga-no-mpp": "no pixel size",
+        "untiled": "16-bit greyscale",
+    }
+    assert report.failed.keys() == causes.keys() and all(causes[key] in report.failed[key] for key in causes)
+
+
+# Model-labelled points of each overview, as (x, y): those on tissue, and those on ink or an edge over bare glass.
+OVERVIEWS = {
+    "faint.png": ([(200, 350), (400, 440), (120, 200), (450, 200)], [(50, 500), (300, 80)]),
+    "lymph-nodes-dark-edge.png": (
+        [(870, 380), (540, 640), (250, 620), (640, 160), (930, 580)],
+        [(260, 862), (800, 828)],
+    ),
+    "pen-blue-fat.png": ([(20, 60), (85, 85), (132, 80), (75, 20)], [(162, 66), (155, 115), (168, 0)]),
+    "pen-red-green-black.png": (
+        [(240, 345), (98, 130), (300, 430), (370, 150), (110, 483)],
+        [(130, 42), (330, 42), (450, 260), (170, 515), (26, 255)],
+    ),
+    "tissue-microarray.jpg": ([(105, 1265), (105, 1455), (1030, 2470), (601, 1832)], [(600, 600)]),
+}
+
+
+@pytest.mark.parametrize("name", OVERVIEWS)
+def test_overviews_scaled_up_into_slides(here, shared, name):
+    on_tissue, off_tissue = OVERVIEWS[name]
+    with Image.open(shared / "data/overviews" / name) as image:
+        pixels = np.asarray(image.convert("RGB").resize((8 * image.width, 8 * image.height), Image.Resampling.BICUBIC))
+    # 2 um/px keeps the file small. A pixel of the overview is then 16 um, and a tile four of them.
+    write_slide(here / "slides/a.tif", pixels, mpp=2, downsamples=(1,))
+    wsimil.tile(mpp=2, size=32)
+    tiled = set(map(tuple, read_h5(here / "work/tiles/a.h5", "coords") // 32))
+    assert [point for point in on_tissue if tuple(np.floor_divide(point, 4)) not in tiled] == []
+    assert [point for point in off_tissue if tuple(np.floor_divide(point, 4)) in tiled] == []
+
+
+CAMELYON16 = [
+    *(f"normal_{n:03}" for n in range(1, 161) if n != 86),
+    *(f"tumor_{n:03}" for n in range(1, 112)),
+    *(f"test_{n:03}" for n in range(1, 131) if n != 49),
+]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "camelyon16-reference-all.csv",
+        "camelyon16-reference-test.csv",
+        "clam/labels.csv",
+        "no-header.csv",
+        "transmil-fold0.csv",
+    ],
+)
+def test_five_tables_of_camelyon16_agree(shared, name):
+    with (shared / "data/labels/camelyon16-reference-all.csv").open() as file:
+        truth = {row["image"][:-4]: int(row["type"] == "tumor") for row in csv.DictReader(file)}
+    slides = bag_headers(CAMELYON16)
+    table = read_labels(shared / "data/labels" / name, slides, None, None)
+    found = {member.slide_id: member.label for member in build_cohort(table, slides, None).members}
+    assert sum(truth.values()) == 111 + 49 and len(found) >= 397
+    assert {slide: label for slide, label in found.items() if truth[slide] != label} == {}
+    assert table.is_camelyon16_reference == name.startswith("camelyon16")
+
+
+def test_published_split_files(shared):
+    for name in ("clam/splits_0.csv", "transmil-fold0.csv"):
+        (fold,) = read_splits(shared / "data/labels" / name, CAMELYON16)
+        assert {slide for slide, side in fold.sides.items() if side == "test"} >= set(CAMELYON16[270:]) - {"test_114"}
+        assert set(fold.sides.values()) == {"train", "val", "test"}
+    path = shared / "data/labels/patho-bench.tsv"
+    slides = bag_headers(line.split("\t")[1] for line in path.read_text().splitlines()[1:])
+    table = read_labels(path, slides, None, None)
+    cohort = build_cohort(table, slides, None)
+    assert (table.target, len(cohort.members), cohort.classes) == ("BAP1_mutation", 245, ["0", "1"])
+    assert len(given_folds(cohort, read_splits(path, slides), 0, 0)) == 50
+
+
+def test_qupaths_and_imagescopes_files(shared):
+    path = shared / "data/annotations/qupath.geojson"
+    with pytest.raises(wsimil.WsimilError, match="unknown group ut, i"):
+        read_tumour(path)
+    drawn = shapely.from_geojson(path.read_text())
+    assert read_tumour(path, {"UT": "tumor", "I": "tumor"}).area == pytest.approx(drawn.area)
+
+    path, groups = shared / "data/annotations/imagescope.xml", ("region", "malignant", "fat", "null", "lymph", "ink")
+    with pytest.raises(wsimil.WsimilError, match=", ".join(groups)):
+        read_tumour(path)
+    ellipse = read_tumour(path, dict.fromkeys(groups, "ignore") | {"fat": "tumor"})
+    assert ellipse.area == pytest.approx(np.pi * (13898.67 - 12280.68) * (13713.55 - 10562.72), 1e-3)
+
+
+def test_files_that_clam_and_trident_wrote(here, shared):
+    assert wsimil.import_features(shared / "data/features/clam", encoder="clam").tiles == 195
+    assert wsimil.import_features(shared / "data/features/trident").tiles == 64
+    assert attributes(here / "work/features/clam/C3L-03262-22.h5", "coords")["patch_size_level0"] == 256
+    geometry = attributes(here / "work/features/resnet50/tumor_201.h5", "coords")
+    assert (geometry["patch_size_level0"], geometry["tile_size"], geometry["requested_mpp"]) == (512, 256, 0.5)
+
+    (patches,) = shared.glob("data/features/clam/patches/*.h5")
+    with pytest.raises(wsimil.WsimilError, match="need their slides"):
+        wsimil.import_features(patches.parent)
+    tifffile.imwrite(here / f"{patches.stem}.tif", shape=(15171, 14280, 3), dtype="uint8", tile=(512, 512))
+    assert wsimil.import_features(patches.parent, slides=".", slide_mpp=0.5).tiles == 1702
+    assert np.array_equal(read_h5(here / "work/tiles" / patches.name, "coords"), read_h5(patches, "coords"))

@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Any
 from wsimil.errors import WsimilError
 
 if TYPE_CHECKING:
+    from wsimil.checks.doctor import doctor
+    from wsimil.checks.status import status
     from wsimil.evaluation.comparison import compare
     from wsimil.evaluation.stage import evaluate
+    from wsimil.exchange.export import export
     from wsimil.exchange.stage import import_features
     from wsimil.features.stage import extract
     from wsimil.slides.stage import tile
@@ -15,12 +18,28 @@ if TYPE_CHECKING:
     from wsimil.training.saved import load_model
     from wsimil.training.stage import train
 
-__all__ = ["WsimilError", "compare", "evaluate", "extract", "import_features", "load_model", "study", "tile", "train"]
+__all__ = [
+    "WsimilError",
+    "compare",
+    "doctor",
+    "evaluate",
+    "export",
+    "extract",
+    "import_features",
+    "load_model",
+    "status",
+    "study",
+    "tile",
+    "train",
+]
 
 _HOMES = {
     "tile": "slides.stage",
     "extract": "features.stage",
     "import_features": "exchange.stage",
+    "export": "exchange.export",
+    "status": "checks.status",
+    "doctor": "checks.doctor",
     "train": "training.stage",
     "evaluate": "evaluation.stage",
     "compare": "evaluation.comparison",

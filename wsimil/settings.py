@@ -17,6 +17,8 @@ DEFAULT_FINETUNED_ENCODER = "shufflenet_v2"
 DEFAULT_FOLDS = 5
 DEFAULT_MPP_TOLERANCE = 0.1
 
+EXPORT_FORMATS = ("clam", "trident", "stamp")
+
 MPP_AT_1X = 10.0  # so that 20x is 0.5 um/px
 
 

@@ -72,14 +72,16 @@ def test_a_wrong_call_gets_one_line_and_debug_gets_the_traceback(here):
     assert "Traceback" in run_cli("tile", "--debug").stderr and "Traceback" in run_cli("--debug", "tile").stderr
 
 
-@pytest.mark.parametrize("words", [["--help"], ["train", "--help"], ["tile"]])
+@pytest.mark.parametrize("words", [["--help"], ["train", "--help"], ["tile"], ["status"]])
 def test_no_torch_where_none_is_needed(here, words):
     write_slide(here / "slides/a.tif", tissue_image((512, 512)))
     result = run_cli(*words, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert result.returncode == 0 and "typer" in result.stderr and "torch" not in result.stderr
 
 
-@pytest.mark.parametrize("verb", ["tile", "extract", "import_features", "train", "evaluate", "compare", "study"])
+@pytest.mark.parametrize(
+    "verb", ["tile", "extract", "import_features", "export", "train", "evaluate", "compare", "study", "doctor"]
+)
 def test_every_option_reaches_the_api(verb, monkeypatch):
     expected = inspect.signature(getattr(wsimil, verb)).parameters
     command = getattr(import_module(f"wsimil.cli.{verb.removesuffix('features')}"), verb)

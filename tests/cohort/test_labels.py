@@ -41,6 +41,8 @@ def save(tmp_path):
         CLEAN.replace("007", "slides/007.svs").replace("1e5", "1e5.h5").replace("é", "e\u0301"),
         CLEAN.replace("é.1,p3,tumor", "é.1,p3, Tumor ").replace("1e5,p1", "1e5,P1"),
         CLEAN.replace("p3,tumor", "p3,tumor.").replace("p2,None", "p2,None\0").replace("007", "\u200b007"),
+        CLEAN.replace("slide_id", "Probe").replace("NA", "na.SVS"),
+        "id," + CLEAN.replace("slide_id", "sample").replace("\n", "\n1,")[:-2],
         CLEAN + "007,p1,none\nunscanned,p9,other\n",
     ],
 )
@@ -76,7 +78,8 @@ def test_of_two_case_columns_the_coarser_counts(save):
         (CLEAN.replace("case_id,label", "age,grade"), "age, grade with --target"),
         (CLEAN.replace("case_id", "label"), "2 columns named label"),
         (CLEAN.replace("NA,p2,None", "NA,p2,None,more"), "row 4"),
-        (CLEAN.partition("\n")[2], "no header"),
+        (CLEAN.partition("\n")[2], "no header, so its columns go by their numbers. Choose one of 2, 3 with --target"),
+        (",train,val,test\n0,007,1e5,NA\n", "Pass it as --splits"),
         ("slide_id,label\nx,a\ny,b\n", "Make the ids match"),
         (b"", "no header"),
     ],
@@ -84,6 +87,30 @@ def test_of_two_case_columns_the_coarser_counts(save):
 def test_what_is_ambiguous_is_named(save, content, message):
     with pytest.raises(WsimilError, match=message):
         members(save(content))
+
+
+@pytest.mark.parametrize(
+    "top", ["", "Cohort A\n\n", "Schnitt;Befund\n", "unscanned;None\n", "Title\nWSI no.;Outcome\n"]
+)
+@pytest.mark.parametrize("label_first", [False, True])
+def test_the_table_is_found_by_its_slides_with_any_header_or_none(save, top, label_first):
+    lines = (top + "".join(f"{slide};{label}\n" for slide, _, label in EXPECTED)).splitlines()
+    path = save("\n".join(";".join(line.split(";")[:: -1 if label_first else 1]) for line in lines))
+    assert members(path) == [(slide, slide, label) for slide, _, label in EXPECTED]
+
+
+@pytest.mark.parametrize(("top", "case", "target"), [("", "2", "3"), ("Schnitt,Fall,Befund\n", "Fall", "Befund")])
+def test_a_column_that_looks_like_patients_is_not_passed_over(save, top, case, target):
+    path = save(top + CLEAN.partition("\n")[2])
+    with pytest.raises(WsimilError, match=f"--case-column '{case}'"):
+        members(path, target=target)
+    assert members(path, target=target, case_column=case) == EXPECTED
+
+
+def test_a_table_cannot_part_what_is_one_patients(save):
+    slides = ["TCGA-05-4250-01Z-00-DX1", "TCGA-05-4250-01Z-00-DX2", "a", "b", "c"]
+    path = save("case_id,slide_id,label\n" + "".join(f"{slide},{slide},{n % 2}\n" for n, slide in enumerate(slides)))
+    assert [case for _, case, _ in members(path, slides, copies="ac")] == [slides[0], slides[0], "a", "b", "a"]
 
 
 def patients_of(save, slides, pattern=None):

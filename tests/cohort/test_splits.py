@@ -109,6 +109,24 @@ def test_each_layout_of_split_file(tmp_path, files):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "a,test\nb,train\nc,train\n",
+        "train;b\ntrain;c\nTest;a\n",
+        "WSI name,usage\na,test\nb,train\nc,train\n",
+        ",train,val,test\na,False,False,True\nb,True,False,False\nc,TRUE,FALSE,FALSE\n",
+        "Training,Testing\nb.svs,A\nc.svs,\n",
+        ",train,train_label,test,test_label\n0,b,0,a,1.0\n1,c,1,,\n",
+    ],
+)
+def test_one_fold_in_other_words(tmp_path, text):
+    (tmp_path / "s.csv").write_text(text)
+    assert [fold.sides for fold in read_splits(tmp_path / "s.csv", ["a", "b", "c"])] == [
+        {"a": "test", "b": "train", "c": "train"}
+    ]
+
+
+@pytest.mark.parametrize(
     ("text", "message"), [("train,test\na,a\n", "both train and test"), ("slide_id,split\na,tset\n", "split tset")]
 )
 def test_a_split_file_that_makes_no_sense(tmp_path, text, message):

@@ -1,25 +1,16 @@
 import shutil
 
-import h5py
 import numpy as np
 import pytest
 import torch
 
 import wsimil
-from tests.builders import attributes, read_h5, run_cli, write_bag, write_cohort
+from tests.builders import attributes, read_h5, run_cli, write_bag, write_cohort, write_h5
 from wsimil import WsimilError
 from wsimil.exchange.clam import grid_step
 
 BAG = np.arange(12, dtype=np.float32).reshape(4, 3)
 COORDS = np.array([[10, 20], [10, 532], [522, 20], [2058, 20]], np.int32)
-
-
-def write_h5(path, attrs=(), **datasets):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with h5py.File(path, "w") as file:
-        file.update(datasets)
-        if attrs:
-            file["coords"].attrs.update(attrs)
 
 
 def write_pt(path, content):
@@ -98,7 +89,8 @@ def test_nothing_is_replaced_or_mixed_unasked(here):
     write_h5(here / "clam/a.h5", features=BAG)
     write_h5(here / "second/b.h5", features=BAG)
     imported()
-    for folder, message in (("work/features/x", "where the import would be written"), ("work", "no .h5 or .pt")):
+    (here / "nothing").mkdir()
+    for folder, message in (("work/features/x", "where the import would be written"), ("nothing", "no .h5 or .pt")):
         with pytest.raises(WsimilError, match=message):
             imported(folder, overwrite=True)
     write_h5(here / "second/b.svs.h5", features=BAG)

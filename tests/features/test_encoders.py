@@ -1,18 +1,20 @@
 import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import timm
 import torch
 from safetensors.torch import save_file
+from torchvision import transforms as v1
 
 import wsimil
-from tests.builders import SCANNERS, attributes, read_h5, run_cli, tissue_image, write_slide
+from tests.builders import SCANNERS, attributes, plain_tiles, read_h5, run_cli, tissue_image, write_slide
 from tests.reference import cosines, plain_inputs, plain_resnet50
 from wsimil import WsimilError
-from wsimil.features.encoders import encoder_spec
+from wsimil.features.encoders import ENCODERS, encoder_spec
 from wsimil.features.engine import Engine
-from wsimil.features.loading import load_encoder
+from wsimil.features.loading import _architecture, load_encoder
 from wsimil.features.optimise import optimised
 from wsimil.features.preprocess import _mean
 
@@ -66,6 +68,79 @@ def test_uni_from_a_file_equals_timm(here, slide, device):
     wsimil.extract(encoder="uni", weights="uni.bin", device=device, overwrite=True)
     assert cosines(read_h5(path, "features"), expected).min() >= 0.995
     (here / "uni.bin").unlink()
+
+
+SWIGLU = {"mlp_layer": timm.layers.SwiGLUPacked, "act_layer": torch.nn.SiLU, "init_values": 1e-5}
+IMAGENET, HALF = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)), ((0.5,) * 3, (0.5,) * 3)
+# As their authors give them: architecture, arguments, resize, filter, normalisation, width, millions of weights.
+PUBLISHED = {
+    "uni2-h": (
+        "vit_giant_patch14_224",
+        {
+            "num_heads": 24,
+            "embed_dim": 1536,
+            "mlp_ratio": 2.66667 * 2,
+            "no_embed_class": True,
+            "reg_tokens": 8,
+            **SWIGLU,
+        },
+        *(224, "bilinear", IMAGENET, 1536, 681),
+    ),
+    "virchow2": (
+        "vit_huge_patch14_224",
+        {"reg_tokens": 4, "mlp_ratio": 5.3375, "global_pool": "", **SWIGLU},
+        *(224, "bicubic", IMAGENET, 2560, 632),
+    ),
+    "gigapath": (
+        "vit_giant_patch14_dinov2",
+        {"img_size": 224, "patch_size": 16, "embed_dim": 1536, "num_heads": 24, "mlp_ratio": 5.33334},
+        *(256, "bicubic", IMAGENET, 1536, 1135),
+    ),
+    "h-optimus-0": (
+        "vit_giant_patch14_reg4_dinov2",
+        {"img_size": 224, "init_values": 1e-5, "global_pool": "token"},
+        *(224, "bilinear", ((0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)), 1536, 1135),
+    ),
+    "kaiko": ("vit_base_patch16_224", {}, 224, "bilinear", HALF, 768, 86),
+    "kaiko-vitb8": ("vit_base_patch8_224", {}, 224, "bilinear", HALF, 768, 86),
+    "kaiko-vits16": ("vit_small_patch16_224", {}, 224, "bilinear", HALF, 384, 22),
+    "kaiko-vits8": ("vit_small_patch8_224", {}, 224, "bilinear", HALF, 384, 22),
+    "kaiko-vitl14": ("vit_large_patch14_reg4_dinov2", {"dynamic_img_size": True}, 224, "bilinear", HALF, 1024, 304),
+    "lunit": (
+        "vit_small_patch8_224",
+        {},
+        *(224, "bicubic", ((0.70322989, 0.53606487, 0.66096631), (0.21716536, 0.26081574, 0.20723464)), 384, 22),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_a_pathology_encoder_is_its_published_recipe(here, slide, monkeypatch, name):
+    """Its size is checked at full depth, and its numbers at a depth of one block."""
+    architecture, arguments, side, interpolation, normalisation, width, millions = PUBLISHED[name]
+    spec = ENCODERS[name]
+    assert sum(weights.numel() for weights in _architecture(spec).parameters()) / 1e6 == pytest.approx(millions, abs=1)
+
+    monkeypatch.setitem(ENCODERS, name, replace(spec, arguments=spec.arguments | {"depth": 1}))
+    torch.manual_seed(0)
+    model = timm.create_model(architecture, num_classes=0, depth=1, **arguments).eval()
+    for key, values in model.named_parameters():
+        if key.endswith(("gamma", "token")):
+            values.data.uniform_(0.2, 1)
+    torch.save(model.state_dict(), here / "weights.bin")
+    steps = [v1.Resize(side, v1.InterpolationMode(interpolation)), v1.CenterCrop(224), v1.ToTensor()]
+    transform = v1.Compose([*steps, v1.Normalize(*normalisation)])
+    with torch.no_grad():
+        output = model(torch.stack(list(map(transform, plain_tiles(slide, here / "work/tiles/a.h5")))))
+    expected = (torch.cat([output[:, 0], output[:, 5:].mean(1)], 1) if name == "virchow2" else output).numpy()
+
+    path, options = here / f"work/features/{name}/a.h5", {"encoder": name.upper(), "weights": "weights.bin"}
+    wsimil.extract(**options, precision="fp32", reader="openslide", device="cpu")
+    assert expected.shape == (3, width)
+    assert np.abs(read_h5(path, "features") - expected).max() < 1e-4 < np.abs(expected[0] - expected[1]).max()
+    wsimil.extract(**options, overwrite=True)
+    assert cosines(read_h5(path, "features"), expected).min() >= 0.995
+    (here / "weights.bin").unlink()
 
 
 def test_the_uint8_mean_equals_rounding_for_every_pair():

@@ -36,7 +36,7 @@ def with_stroke(image, colour, start, end, width=300):
 
 def paint(image, left, top, right, bottom, colour, grain):
     box = image[top * 256 : bottom * 256, left * 256 : right * 256]
-    noise = cv2.resize(np.random.default_rng(0).normal(0, 1, (len(box) // 8, box.shape[1] // 8)), box.shape[1::-1])
+    noise = np.random.default_rng(0).normal(0, 1, (len(box) // 8, box.shape[1] // 8)).repeat(8, 0).repeat(8, 1)
     box[:] = np.clip(np.add(colour, grain * noise[..., None]), 0, 255)
     return {(x, y) for x in range(left, right) for y in range(top, bottom)}
 

@@ -2,12 +2,13 @@
 
 import logging
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from wsimil.cli import compare, demo, evaluate, extract, import_, study, tile, train
+from wsimil.cli import compare, demo, doctor, evaluate, export, extract, import_, status, study, tile, train
 from wsimil.cli.options import Debug
 from wsimil.cli.output import start_output
 from wsimil.errors import WsimilError, explain
@@ -15,9 +16,21 @@ from wsimil.errors import WsimilError, explain
 log = logging.getLogger(__name__)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (tile.tile, extract.extract, train.train, evaluate.evaluate, compare.compare, study.study, demo.demo):
-    app.command()(command)
-app.command("import")(import_.import_features)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "tile": tile.tile,
+    "extract": extract.extract,
+    "train": train.train,
+    "evaluate": evaluate.evaluate,
+    "compare": compare.compare,
+    "study": study.study,
+    "import": import_.import_features,
+    "export": export.export,
+    "status": status.status,
+    "doctor": doctor.doctor,
+    "demo": demo.demo,
+}
+for name, command in _COMMANDS.items():
+    app.command(name)(command)
 
 
 def _print_version(asked: bool) -> None:

@@ -4,14 +4,21 @@ from typing import Annotated
 from typer import Argument, Option
 
 import wsimil
-from wsimil.cli.options import WORK, Debug, Overwrite, Work, Workers, api_options
+from wsimil.cli.options import WORK, Debug, Overwrite, SlideMpp, Work, Workers, api_options
 from wsimil.cli.output import finish_stage
 
 
 def import_features(
-    folder: Annotated[Path, Argument(help="The folder that holds CLAM's h5_files or pt_files, or one of those.")],
-    encoder: Annotated[str, Option(help="A name for these features, such as the encoder that made them.")],
+    folder: Annotated[Path, Argument(help="The folder that CLAM, TRIDENT or STAMP wrote.")],
+    encoder: Annotated[
+        str | None, Option(help="A name for the features; of several sets, which.", show_default="as the files say")
+    ] = None,
     work: Work = WORK,
+    coords: Annotated[bool, Option("--coords", help="Only the coordinates, as tiles for `extract`.")] = False,
+    slides: Annotated[
+        Path | None, Option(help="The slides, for their scale.", show_default="./slides, if it has them all")
+    ] = None,
+    slide_mpp: SlideMpp = None,
     patches: Annotated[
         Path | None, Option(help="CLAM's folder of coordinates and tile sizes.", show_default="FOLDER/patches")
     ] = None,
@@ -22,5 +29,5 @@ def import_features(
     overwrite: Overwrite = False,
     debug: Debug = False,
 ) -> None:
-    """Take over features that CLAM extracted, ready for training."""
+    """Take over features or coordinates from CLAM, TRIDENT or STAMP."""
     finish_stage("Imported", wsimil.import_features(**api_options(locals())))

@@ -22,6 +22,9 @@ Debug = Annotated[bool, Option("--debug", callback=_show_debug, help="Show trace
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Workers = Annotated[int | None, Option(help="Threads to use.", show_default="one per core")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Redo finished work, even if its settings differ.")]
+SlideMpp = Annotated[
+    str | None, Option(help="um/px for slides that state none, or a table of slide_id and mpp that overrides.")
+]
 Positive = Annotated[str | None, Option(help="The positive (annotated) class.", show_default="by its name")]
 
 Perturb = Annotated[bool, Option("--perturb", help="Remove the top tiles step by step: AUPC and AOPCR.")]

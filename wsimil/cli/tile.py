@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import wsimil
-from wsimil.cli.options import WORK, Debug, Overwrite, Work, Workers, api_options
+from wsimil.cli.options import WORK, Debug, Overwrite, SlideMpp, Work, Workers, api_options
 from wsimil.cli.output import finish_stage
 from wsimil.settings import DEFAULT_MPP_TOLERANCE, DEFAULT_SLIDES, PRESETS, Segmentation, Tiling
 
@@ -18,9 +18,7 @@ def tile(
     magnification: Annotated[float | None, Option(help="20 means 0.5 um/px.", show_default="20")] = None,
     mpp: Annotated[float | None, Option(help="The tiles' um/px, in place of --magnification.")] = None,
     overlap: Annotated[int, Option(help="Pixels that neighbouring tiles share.")] = Tiling.overlap,
-    slide_mpp: Annotated[
-        str | None, Option(help="um/px for slides that state none, or a table of slide_id and mpp that overrides.")
-    ] = None,
+    slide_mpp: SlideMpp = None,
     mpp_tolerance: Annotated[
         float | None,
         Option(

@@ -20,7 +20,8 @@ class FeatureSet:
         self._cache: dict[str, np.ndarray] = {}
         self._bytes_left = budget_bytes
 
-        first, *others = sorted(self.headers, key=lambda slide_id: not self.headers[slide_id].geometry.tile_size)
+        with_tiles = [slide_id for slide_id, header in self.headers.items() if header.count] or list(self.headers)
+        first, *others = sorted(with_tiles, key=lambda slide_id: not self.headers[slide_id].geometry.tile_size)
         self.description = _description(self.headers[first])
         for slide_id in others:
             own = _description(self.headers[slide_id])

@@ -52,7 +52,7 @@ def read_labels(
     path: Path, slide_ids: Collection[str], target: str | None, case_column: str | None, site_column: str | None = None
 ) -> LabelTable:
     require(path.exists(), f"{path} does not exist. Pass --labels with a table of slide_id and label.")
-    table = _with_a_row_per_slide(read_table(path, (*SLIDE_COLUMNS, "trainlabel"), slide_ids))
+    table = _with_a_row_per_slide(read_table(path, (*SLIDE_COLUMNS, "train"), slide_ids))
     slide, match = table.slide_column(slide_ids), slide_matcher(slide_ids)
     series = {camelyon16.series_of(match(row[slide])) for row in table.rows if row[slide]}
     # The older reference.csv has no header, and lists the test slides only.

@@ -1,1 +1,1 @@
-"""Other tools' files, into the work folder."""
+"""CLAM's, TRIDENT's and STAMP's files, into and out of the work folder."""

@@ -1,71 +1,39 @@
-"""Finding CLAM's feature files, and reading one slide's as a checked bag."""
+"""CLAM: patches/<id>.h5 has coordinates and their size, h5_files/<id>.h5 features beside coordinates, and
+pt_files/<id>.pt features alone. No file states a scale.
+"""
 
-from dataclasses import dataclass
+import io
+import math
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from wsimil.errors import WsimilError, require
-from wsimil.names import slide_id_of
-from wsimil.slides.discovery import by_slide_id
-from wsimil.store.clam import read_clam_features, read_clam_patches
+from wsimil.exchange.bags import Outgoing
+from wsimil.store.atomic import write_bytes
+from wsimil.store.foreign import Attributes, write_foreign
 from wsimil.store.tiles import Geometry
+from wsimil.tables.cells import csv_text
+
+_TWICE_A_USUAL_TILE = 448
 
 
-@dataclass(frozen=True)
-class ClamFiles:
-    features: Path
-    patches: Path | None
+def stated_geometry(stated: Attributes) -> Geometry | None:
+    if not {"patch_size", "patch_level", "downsample"} <= stated.keys():
+        return None
+    size, level = int(stated["patch_size"]), int(stated["patch_level"])
+    # CLAM steps by the whole part of the downsample. Rounding instead gives what a tile covers: 4 for 3.9998.
+    return Geometry(size, level, size * round(stated["downsample"][0]))
 
 
-@dataclass(frozen=True)
-class ImportedBag:
-    features: np.ndarray
-    coords: np.ndarray | None
-    geometry: Geometry
-
-
-def find_clam_files(folder: Path, patches: Path | None) -> dict[str, ClamFiles]:
-    """`folder` holds h5_files/ or pt_files/, or is one of them. Of two files of a slide, the .h5 has coordinates."""
-    require(folder.is_dir(), f"{folder} is not a folder. Give the one that holds CLAM's h5_files or pt_files.")
-    inner = [place for place in (folder / "pt_files", folder / "h5_files") if place.is_dir()] or [folder]
-    found = {key: path for suffix in (".pt", ".h5") for place in inner for key, path in _by_id(place, suffix).items()}
-    require(bool(found), f"{folder} holds no .h5 or .pt files. Give the one that holds CLAM's h5_files or pt_files.")
-
-    named = patches and (patches / "patches" if (patches / "patches").is_dir() else patches)
-    patch_files = _by_id(named or folder / "patches", ".h5")
-    require(
-        not named or not found.keys().isdisjoint(patch_files),
-        f"{patches} holds no .h5 file named like any of these slides. Give --patches CLAM's folder patches.",
-    )
-    return {slide_id: ClamFiles(path, patch_files.get(slide_id)) for slide_id, path in sorted(found.items())}
-
-
-def read_bag(files: ClamFiles, tile_side: int | None) -> ImportedBag:
-    path = files.features
-    features, coords = (_read_tensor(path), None) if path.suffix.lower() == ".pt" else read_clam_features(path)
-    require(
-        np.ndim(features) == 2 and features.shape[1] > 0 and features.dtype.kind == "f",
-        f"{path} does not hold one row of floating-point features per tile. Check the folder.",
-    )
-    with np.errstate(over="ignore"):
-        features = features.astype(np.float16 if features.dtype.itemsize == 2 else np.float32, copy=False)
-    require(bool(np.isfinite(features).all()), f"{path} holds NaN or infinity. Extract that slide again, in fp32.")
-
-    geometry = None
-    if files.patches:
-        listed, geometry = read_clam_patches(files.patches)
-        same = len(listed) == len(features) and (coords is None or np.array_equal(listed, coords))
-        require(same, f"{files.patches} has other tiles than {path}. Give --patches the folder it was extracted from.")
-        coords = listed
-    if coords is None:
-        return ImportedBag(features, None, Geometry())
-    require(
-        np.shape(coords) == (len(features), 2) and coords.dtype.kind in "iuf" and bool((coords % 1 == 0).all()),
-        f"{path} does not hold a whole (x, y) for each of its {len(features)} tiles. Extract that slide again.",
-    )
-    coords = coords.astype(np.int64)
-    return ImportedBag(features, coords, geometry or Geometry(patch_size_level0=tile_side or grid_step(coords)))
+def with_nominal_scale(geometry: Geometry) -> Geometry:
+    """From the slide's pixel size. 512 px at 40x covers what 256 px at 20x does, and so gets the same name."""
+    size = geometry.patch_size or geometry.patch_size_level0
+    while size >= _TWICE_A_USUAL_TILE and size % 2 == 0:
+        size //= 2
+    mpp = geometry.level0_mpp * geometry.patch_size_level0 / size
+    return replace(geometry, tile_size=size, requested_mpp=2.0 ** round(math.log2(mpp)))
 
 
 def grid_step(coords: np.ndarray) -> int:
@@ -78,18 +46,41 @@ def grid_step(coords: np.ndarray) -> int:
     return int(steps[counts.argmax()]) if len(steps) else 0
 
 
-def _by_id(folder: Path, suffix: str) -> dict[str, Path]:
-    paths = (path for path in sorted(folder.glob("[!.]*")) if path.suffix.lower() == suffix)
-    # Some scripts keep the slide's own extension, as in a.svs.pt.
-    return by_slide_id((slide_id_of(slide_id_of(path.name, (suffix,))), path) for path in paths)
+def paths(folder: Path, bag: Outgoing) -> dict[str, Path]:
+    if bag.coords is not None and len(bag.coords) == 0:
+        return {}
+    wanted = {
+        "pt_files": bag.features is not None,
+        "patches": bag.coords is not None and bag.geometry.patch_size_level0,
+        "h5_files": bag.features is not None,
+    }
+    return {
+        kind: folder / kind / f"{bag.slide_id}.{'pt' if kind == 'pt_files' else 'h5'}"
+        for kind in wanted
+        if wanted[kind]
+    }
 
 
-def _read_tensor(path: Path) -> np.ndarray:
-    import torch  # takes seconds to load, and .h5 files do not need it
+def write(kind: str, path: Path, bag: Outgoing) -> None:
+    geometry = bag.geometry
+    if kind == "patches":
+        size = geometry.patch_size or geometry.patch_size_level0
+        downsample = np.full(2, geometry.patch_size_level0 / size)
+        level_size = ((geometry.level0_width, geometry.level0_height) / downsample).astype(np.int64)
+        stated = {"patch_size": size, "patch_level": geometry.patch_level, "downsample": downsample}
+        stated |= {"level_dim": level_size, "downsampled_level_dim": level_size, "name": bag.slide_id}
+        write_foreign(path, bag.mark, coords=(bag.placed("CLAM"), stated))
+    elif kind == "h5_files":
+        datasets = {"features": np.asarray(bag.features, np.float32), "coords": bag.coords}
+        write_foreign(path, bag.mark, **{name: (values, {}) for name, values in datasets.items() if values is not None})
+    else:
+        import torch  # takes seconds to load, and coordinates do not need it
 
-    try:
-        tensor = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:  # the unpickler and the zip reader each have their own errors
-        raise WsimilError(f"{path} is damaged, or holds pickled code, which is not run. Save a bare tensor.") from error
-    require(isinstance(tensor, torch.Tensor), f"{path} holds a {type(tensor).__name__}. Save a bare tensor.")
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).detach().numpy()
+        content = io.BytesIO()
+        torch.save(torch.from_numpy(np.asarray(bag.features, np.float32)), content)
+        write_bytes(path, content.getvalue())
+
+
+def slide_list(file_names: Mapping[str, str]) -> str:
+    """What CLAM's extraction takes as --csv_path."""
+    return csv_text(("slide_id", "process", "status"), [(name, 0, "processed") for name in file_names.values()])

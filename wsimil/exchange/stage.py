@@ -1,90 +1,61 @@
 """The `import` stage."""
 
-import logging
-from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
-from wsimil.errors import WsimilError, listing, require
-from wsimil.exchange.clam import ClamFiles, find_clam_files, read_bag
-from wsimil.progress import Advance
+from wsimil.errors import WsimilError, require
+from wsimil.exchange.coords_in import CoordsImport
+from wsimil.exchange.features_in import FeaturesImport
+from wsimil.exchange.finding import Found, find_files
+from wsimil.exchange.placing import Placer
 from wsimil.resources import worker_count
-from wsimil.runner import Report, SlideJob, run_slides
+from wsimil.runner import Report, run_slides
 from wsimil.settings import DEFAULT_WORK
-from wsimil.store.features import FeaturesHeader, FeaturesOrigin, read_features_header, write_features
-from wsimil.store.fingerprint import file_fingerprint, fingerprint
-from wsimil.store.hdf5 import if_readable
-from wsimil.store.work import PathLike, Work, slide_file, slide_files
-
-log = logging.getLogger(__name__)
-
-# In place of the hash of weights that wsimil never saw. It keeps these features apart from extracted ones.
-_IMPORTED = "imported"
+from wsimil.store.foreign import read_foreign_header
+from wsimil.store.jobs import working_in
+from wsimil.store.work import PathLike, Work
 
 
 def import_features(
     folder: PathLike,
     *,
-    encoder: str,
+    encoder: str | None = None,
     work: PathLike = DEFAULT_WORK,
+    coords: bool = False,
+    slides: PathLike | None = None,
+    slide_mpp: float | PathLike | None = None,
     patches: PathLike | None = None,
     tile_side: int | None = None,
     workers: int | None = None,
     overwrite: bool = False,
 ) -> Report:
-    """Copy CLAM's features into the work folder, named `encoder`. The arguments are those of `wsimil import`."""
+    """Copy another tool's features, or its coordinates, into the work folder. The arguments are `wsimil import`'s."""
     require(tile_side is None or tile_side >= 1, f"--tile-side must be 1 or more, not {tile_side}.")
     require(not (patches and tile_side), "--patches and --tile-side both give the tiles' size. Keep one.")
-    sources, target = find_clam_files(Path(folder), Path(patches) if patches else None), Work(work).features(encoder)
+    place, threads = Work(work), worker_count(workers)
+    found = find_files(Path(folder), encoder, Path(patches) if patches else None, coords, place.root)
+    target = place.features(encoder or _stated_encoder(found, folder)) if found.has_features else place.tiles
     require(
-        all(files.features.resolve().parent != target.resolve() for files in sources.values()),
+        all(files.main.resolve().parent != target.resolve() for files in found.by_slide.values()),
         f"{folder} is where the import would be written. Choose another --work or --encoder.",
     )
-    present = {
-        key: header for key, path in slide_files(target).items() if (header := if_readable(read_features_header, path))
-    }
-    _refuse_mixing(target, {key: present[key] for key in present.keys() - (sources.keys() if overwrite else set())})
-    guessed_sides: list[int] = []
-
-    def job(slide_id: str, files: ClamFiles) -> SlideJob:
-        def run(_: Advance) -> int:
-            bag, before = read_bag(files, tile_side), None if overwrite else present.get(slide_id)
-            content = fingerprint(bag.features)
-            if before and before.origin.slide_fingerprint != content:
-                raise WsimilError(
-                    f"{slide_file(target, slide_id)} holds other features than {files.features}. "
-                    "Choose another --encoder name, or pass --overwrite to replace them."
-                )
-            if before and before.geometry.patch_size_level0 and bag.coords is None:
-                return before.count  # the same features are there already, and with their coordinates
-            origin = FeaturesOrigin(target.name, _IMPORTED, content, _source(files, tile_side), "clam")
-            count, width = bag.features.shape
-            path, dtype = slide_file(target, slide_id), bag.features.dtype.name
-            write_features(path, [bag.features], width, dtype, count, bag.coords, bag.geometry, origin)
-            if bag.coords is not None and not (files.patches or tile_side):
-                guessed_sides.append(bag.geometry.patch_size_level0)
-            return count
-
-        stored = None if overwrite else present.get(slide_id)
-        return SlideJob(slide_id, run, bool(stored and stored.origin.tiles_fingerprint == _source(files, tile_side)))
-
-    report = run_slides("import", [job(*item) for item in sources.items()], target, worker_count(workers))
-    if sides := Counter(filter(None, guessed_sides)):
-        log.warning(
-            "CLAM's feature files state no tile size, so the step of each grid is taken for it: %s level-0 pixels. "
-            "If the tiles overlap, import again with --patches or --tile-side. Only localisation needs it.",
-            listing(side for side, _ in sides.most_common()),
+    placer = Placer.asked(found.by_slide, place, slides, slide_mpp, tile_side)
+    with working_in(target):
+        copying = (
+            FeaturesImport(target, found.by_slide, placer, overwrite)
+            if found.has_features
+            else CoordsImport(place, found.by_slide, placer, overwrite)
         )
+        # Coordinates go one at a time, so that the first slide by name sets the folder's tiling.
+        report = run_slides("import", copying.jobs(), target, threads if found.has_features else 1)
+    copying.report()
     return report
 
 
-def _source(files: ClamFiles, tile_side: int | None) -> str:
-    return fingerprint(*(file_fingerprint(path) for path in (files.features, files.patches) if path), repr(tile_side))
-
-
-def _refuse_mixing(target: Path, kept: dict[str, FeaturesHeader]) -> None:
-    extracted = sorted(slide_id for slide_id, header in kept.items() if header.origin.weights_hash != _IMPORTED)
-    require(
-        not extracted,
-        f"{target} holds features that wsimil extracted ({listing(extracted, 3)}), which imported ones cannot be "
-        "told to match. Choose another --encoder name.",
-    )
+def _stated_encoder(found: Found, folder: PathLike) -> str:
+    name = found.encoder
+    with suppress(WsimilError):
+        stated = read_foreign_header(next(iter(found.by_slide.values())).main).attributes
+        name = name or str(stated.get("encoder", stated.get("extractor", "")))
+    require(bool(name), f"{folder} does not say which encoder made its features. Name them with --encoder.")
+    return name

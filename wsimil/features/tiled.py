@@ -27,7 +27,7 @@ class TiledSlides:
         """The very file that was tiled: coordinates mean nothing on another."""
         origin = tiles.origin
         if self._moved is None:
-            places = [self._work.root.resolve() / origin.slide_path_from_work, Path(origin.slide_path)]
+            places = self._work.slide_places(origin)
             missing = f"{origin.slide_path} is no longer there. Pass --slides with the folder that holds it now."
         else:
             places = [self._moved[slide_id]] if slide_id in self._moved else []

@@ -8,8 +8,8 @@ from wsimil.slides.resolution import best_level
 from wsimil.slides.slide import Slide
 
 _MPP, _SIDE = 0.5, 64
-# Ink on glass measures under 0.6, and H&E tissue mostly over 2.
-_LEAST_DETAIL = 1.2
+# Ink on glass measures about 0.15, and H&E tissue, fat included, mostly over 1.
+_LEAST_DETAIL = 0.4
 
 
 def shows_cells(slide: Slide, slide_mpp: float, points_level0: np.ndarray) -> np.ndarray:
@@ -26,5 +26,10 @@ def shows_cells(slide: Slide, slide_mpp: float, points_level0: np.ndarray) -> np
 def _detail(rgb: np.ndarray) -> float:
     """Contrast at the size of a nucleus. It is a median, so that one sharp edge or scratch counts for nothing."""
     grey = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
-    fine, coarse = (cv2.GaussianBlur(grey.astype(np.float32), (0, 0), sigma) for sigma in (1, 3))
-    return float(np.median(np.abs(fine - coarse)))
+    band = _blurred(grey, 1) - _blurred(grey, 2)
+    # The edge of a blurred stroke is in that band too, but changes slowly.
+    return float(np.median(np.abs(band - _blurred(band, 2))))
+
+
+def _blurred(image: np.ndarray, sigma: float) -> np.ndarray:
+    return cv2.GaussianBlur(image.astype(np.float32), (0, 0), sigma)

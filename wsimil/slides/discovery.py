@@ -19,7 +19,7 @@ _SIDE_FILE = re.compile(
 )
 
 
-def find_slides(places: Iterable[Path], leave_out: Iterable[Path] = ()) -> dict[str, Path]:
+def find_slides(places: Iterable[Path], leave_out: Iterable[Path] = (), may_be_none: bool = False) -> dict[str, Path]:
     """The slides among these files and in these folders, by id. Folders to `leave_out` are not searched."""
     places, visited = list(places), {folder.resolve() for folder in leave_out}
     for place in places:
@@ -28,7 +28,10 @@ def find_slides(places: Iterable[Path], leave_out: Iterable[Path] = ()) -> dict[
     visited -= {place.resolve() for place in places}
     searched = [slide for place in places if place.is_dir() for slide in _slides_in(place, visited)]
     slides = by_slide_id([*named, *_without_side_files(searched)])
-    require(bool(slides), f"No slides in {listing(places)}. wsimil looks for {', '.join(SLIDE_EXTENSIONS[2:])}.")
+    require(
+        bool(slides) or may_be_none,
+        f"No slides in {listing(places)}. wsimil looks for {', '.join(SLIDE_EXTENSIONS[2:])}.",
+    )
     return slides
 
 

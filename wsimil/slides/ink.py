@@ -40,6 +40,8 @@ def _with_cells(marks: np.ndarray, close_look: CloseLook) -> np.ndarray:
     rows, columns = np.nonzero(judged)
     if len(rows):
         judged[rows, columns] = close_look(np.column_stack([columns, rows]) * _LOOK_STEP + middle)
+    # One square alone may be dust.
+    judged[cv2.boxFilter(judged, -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT) < 2] = 0
     # Grown by a square, for the rim of a piece, whose own middles lie outside it.
     squares = cv2.dilate(np.pad(judged, ((0, 1), (0, 1))), _square(3))
     return squares.repeat(_LOOK_STEP, 0).repeat(_LOOK_STEP, 1)[: marks.shape[0], : marks.shape[1]]

@@ -6,6 +6,7 @@ import numpy as np
 Band = tuple[tuple[int, int, int], tuple[int, int, int]]  # lowest and highest HSV; OpenCV's hue is half the degrees
 
 _GREEN: list[Band] = [((35, 0, 0), (99, 255, 255))]
+_GLUE: list[Band] = [((10, 0, 0), (35, 30, 255))]
 # Haematoxylin is more violet than this, or far paler.
 _DEEP_BLUE: list[Band] = [((100, 110, 0), (114, 255, 255)), ((100, 190, 0), (121, 255, 255))]
 _BLUE: list[Band] = [((95, 0, 0), (121, 255, 255))]
@@ -38,7 +39,7 @@ def ink_coloured(hsv: np.ndarray, stained: np.ndarray) -> np.ndarray:
         stained & (chroma < cv2.convertScaleAbs(darkness, alpha=most)) & (darkness > _LEAST_DARKNESS)
         for most in (_GREY, _NEARLY_GREY)
     )
-    green, not_pink = within(_GREEN), within(_NOT_PINK)
+    green, not_pink = within(_GREEN + _GLUE), within(_NOT_PINK)
     grey &= not_pink | (chroma < _NUCLEI_CHROMA)
     return (
         _around_cores(green, green, 0)

@@ -47,6 +47,11 @@ class Slide:
             while True:
                 self._readers.pop().give_back()
 
+    @property
+    def library_version(self) -> str:
+        """OpenSlide's."""
+        return str(self._call("version"))
+
     def jpeg_page(self, level: int) -> JpegPage | None:
         """The TIFF page behind a level, where there is no doubt which it is."""
         pages = self._tiff.jpeg_pages

@@ -40,6 +40,11 @@ def read_evaluation(path: Path) -> Evaluation:
         return Evaluation(file.attrs["model_fingerprint"], {name: _results(group) for name, group in file.items()})
 
 
+def read_evaluation_origin(path: Path) -> dict[str, str]:
+    with hdf5.read(path, "evaluation") as file:
+        return dict(file.attrs)
+
+
 def _results(section: h5py.Group) -> SlideResults:
     scores = {score: group for score, group in section.items() if isinstance(group, h5py.Group)}
     arrays = {f"{score}/{name}": values[:] for score, group in scores.items() for name, values in group.items()}

@@ -10,6 +10,9 @@ from wsimil.store import hdf5
 from wsimil.store.fingerprint import Fingerprint
 from wsimil.store.tiles import Geometry
 
+# In place of the hash of weights that wsimil never saw. The name that the files give their encoder may follow.
+IMPORTED = "imported"
+
 
 @dataclass(frozen=True)
 class FeaturesOrigin:
@@ -25,6 +28,10 @@ class FeaturesOrigin:
     batch_size: int = 0
     workers: int = 0
     icc_profile_applied: bool = False
+
+    @property
+    def is_imported(self) -> bool:
+        return self.weights_hash.startswith(IMPORTED)
 
 
 @dataclass(frozen=True)
@@ -69,12 +76,14 @@ def write_features(
         if coords is not None:
             hdf5.write_record(file.create_dataset("coords", data=coords[is_sound], dtype=np.int64), geometry)
             content.add(coords)
+        else:
+            hdf5.write_record(file["features"], geometry)
         file.attrs.update(fingerprint=str(content), damaged_tiles=count - is_sound.sum())
 
 
 def read_features_header(path: Path) -> FeaturesHeader:
     with hdf5.read(path, "features") as file:
-        geometry = hdf5.read_record(file["coords"], Geometry) if "coords" in file else Geometry()
+        geometry = hdf5.read_record(file["coords"] if "coords" in file else file["features"], Geometry)
         origin, features = hdf5.read_record(file, FeaturesOrigin), file["features"]
         count, width = features.shape
         identity, damaged = file.attrs["fingerprint"], int(file.attrs["damaged_tiles"])

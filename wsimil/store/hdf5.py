@@ -1,6 +1,7 @@
 """What every HDF5 file shares: a format version, safe writing, and records kept as attributes."""
 
 import dataclasses
+import io
 import json
 import math
 from collections.abc import Callable, Iterator
@@ -28,10 +29,42 @@ class DamagedFileError(WsimilError):
 
 @contextmanager
 def create(path: Path, kind: str) -> Iterator[h5py.File]:
-    # No locks: network file systems may lack them, and a file never changes once it has its name.
-    with replacing(path) as temporary, h5py.File(temporary, "w", locking=False) as file:
+    with create_plain(path) as file:
         file.attrs.update(format_version=FORMAT_VERSION, kind=kind, wsimil_version=_WSIMIL_VERSION)
         yield file
+
+
+@contextmanager
+def create_plain(path: Path) -> Iterator[h5py.File]:
+    with replacing(path) as temporary, _PatientFile(temporary, "w+") as raw:
+        try:
+            with h5py.File(raw, "w") as file:
+                yield file
+        finally:
+            if raw.error:
+                raise raw.error
+
+
+class _PatientFile(io.FileIO):
+    """Keeps a failed write to itself until HDF5 has closed the file. Told of a full disk, HDF5 crashes the process."""
+
+    error: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        left = whole = memoryview(content).cast("B")
+        try:
+            while left and not self.error:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.error = error
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.error = error
+            return 0
 
 
 @contextmanager
@@ -52,6 +85,7 @@ def read(path: Path, kind: str) -> Iterator[h5py.File]:
 @contextmanager
 def open_checked(path: Path) -> Iterator[h5py.File]:
     """Files come from other people too. One may neither make wsimil read another, nor declare more than it holds."""
+    # No locks: network file systems may lack them, and a file never changes once it has its name.
     with h5py.File(path, "r", locking=False) as file:
         links: list[tuple[bytes, int]] = []
         file.id.links.visit(lambda name, link: links.append((name, link.type)), info=True)

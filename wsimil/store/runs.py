@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,12 +43,20 @@ def write_splits(run: RunFolder, rows: Iterable[tuple[str, str, int, int, str]])
     _write_if_changed(run.splits, csv_text((*_KEY_COLUMNS, "split"), rows))
 
 
+def planned_folds(run: RunFolder) -> dict[FoldFolder, list[str]]:
+    """With the slides on any side of each."""
+    table = read_table(run.splits)
+    slide, repeat, fold = (table.need([name], "Run `wsimil train` again.") for name in ("slide_id", "repeat", "fold"))
+    slide_ids = defaultdict(list)
+    for row in table.rows:
+        slide_ids[int(row[repeat]), int(row[fold])].append(row[slide])
+    return {run.fold(*pair): slide_ids[pair] for pair in sorted(slide_ids)}
+
+
 def finished_folds_of(run: RunFolder) -> list[FinishedFold]:
     """All the folds that the run's splits plan, or none if any is unfinished."""
-    table = read_table(run.splits)
-    repeat, fold = (table.need([name], "Run `wsimil train` again.") for name in ("repeat", "fold"))
-    planned = sorted({(int(row[repeat]), int(row[fold])) for row in table.rows})
-    folds = [found for pair in planned if (found := read_finished_fold(run.fold(*pair)))]
+    planned = planned_folds(run)
+    folds = [found for place in planned if (found := read_finished_fold(place))]
     return folds if len(folds) == len(planned) else []
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from wsimil.errors import WsimilError, listing, require
 from wsimil.names import folder_name, slide_id_of
+from wsimil.store.tiles import TilesOrigin
 
 PathLike = str | os.PathLike[str]
 
@@ -85,6 +86,9 @@ class Work:
         """In full, and from here: one holds when this folder moves alone, the other when the slides move with it."""
         return str(slide.absolute()), os.path.relpath(slide.parent.resolve() / slide.name, self.root.resolve())
 
+    def slide_places(self, origin: TilesOrigin) -> list[Path]:
+        return [self.root.resolve() / origin.slide_path_from_work, Path(origin.slide_path)]
+
     def preview(self, slide_id: str) -> Path:
         return self.tiles / "previews" / f"{slide_id}.jpg"
 
@@ -100,9 +104,13 @@ class Work:
     def comparison(self, run: RunFolder, baseline: RunFolder) -> Path:
         return self.root / "comparisons" / f"{run.path.name}--{baseline.path.name}.json"
 
+    def encoders(self) -> list[str]:
+        """The folders that hold features."""
+        return [folder.name for folder in sorted(self.root.glob("features/*")) if any(folder.glob("[!.]*.h5"))]
+
     def find_features(self, encoder: str | None) -> Path:
         """The named encoder's features, or the only ones there are."""
-        found = [folder.name for folder in sorted(self.root.glob("features/*")) if any(folder.glob("[!.]*.h5"))]
+        found = self.encoders()
         require(bool(found), f"{self.root} holds no features. Run `wsimil extract` or `import`, or pass --work.")
         if encoder is None and len(found) > 1:
             raise WsimilError(f"{self.root} holds features from {listing(found)}. Choose one with --encoder.")

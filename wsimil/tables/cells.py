@@ -29,6 +29,7 @@ def readings(path: Path) -> Iterator[Rows]:
     require(path.is_file(), f"{path} does not exist, or is not a file. Check the path.")
     _require_size(path, path.stat().st_size)
     for rows in _sheets(path) if path.suffix.lower() in SPREADSHEET_EXTENSIONS else _delimited(path):
+        _require_cells(path, len(rows), len(rows) * max(map(len, rows), default=0))
         yield [[_cell_text(cell) for cell in row] for row in rows]
 
 

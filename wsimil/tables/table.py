@@ -1,12 +1,12 @@
 """Finding the table in a file: its header, or that it has none, and its column of slides."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
 
-from wsimil import limits
 from wsimil.errors import WsimilError, listing, require
 from wsimil.names import folded, name_key, slide_matcher
 from wsimil.tables.cells import Rows, readings
@@ -83,6 +83,7 @@ def read_table(path: Path, header_keys: Collection[str] = SLIDE_COLUMNS, slide_i
 
 def _around_slides(path: Path, rows: Rows, first: int, column: int) -> Table:
     """Above the first known slide may stand other slides, then a header in any words, then titles."""
+    counts = Counter((index, folded(cell)) for row in rows for index, cell in enumerate(row) if cell)
     for start in reversed(range(first)):
         row = rows[start]
         if not any(row):
@@ -90,7 +91,7 @@ def _around_slides(path: Path, rows: Rows, first: int, column: int) -> Table:
         if _filled(row) < 2 or not "".join(row[column : column + 1]):
             break
         others = [index for index, cell in enumerate(row) if cell and index != column]
-        if not any(_recurs(rows, start, index) or re.fullmatch(r"[-\d.,]+", row[index]) for index in others):
+        if not any(counts[index, folded(row[index])] > 1 or re.fullmatch(r"[-\d.,]+", row[index]) for index in others):
             if _filled(row) >= _filled(rows[first]) - (not row[0]):  # pandas leaves its index unnamed
                 return _table(path, rows, start, row)
             break
@@ -102,11 +103,10 @@ def _around_slides(path: Path, rows: Rows, first: int, column: int) -> Table:
 def _slides_by_column(rows: Rows, slide_ids: Collection[str]) -> list[dict[int, str]]:
     """For each column, the rows in which it first names each of the slides."""
     match, found = slide_matcher(slide_ids), []
-    width = max(map(len, rows), default=0)
-    for cells in islice(zip_longest(*rows, fillvalue=""), limits.TABLE_CELLS // max(len(rows), 1)):
+    for cells in zip_longest(*rows, fillvalue=""):
         first_rows = {cell: number for number, cell in reversed(list(enumerate(cells))) if cell} if slide_ids else {}
         found.append({number: slide for cell, number in first_rows.items() if (slide := match(cell)) in slide_ids})
-    return found + [{} for _ in range(width - len(found))]
+    return found
 
 
 def _filled(row: list[str]) -> int:
@@ -114,14 +114,13 @@ def _filled(row: list[str]) -> int:
 
 
 def _recurs(rows: Rows, start: int, column: int) -> bool:
-    """A value comes again further down its column. A heading does so only where the whole header is repeated."""
+    """A value comes again in its column. A heading does so only where the whole header is repeated."""
     own, cell = list(map(folded, rows[start])), folded(rows[start][column])
-    below = (row for row in islice(rows, start + 1, None) if column < len(row) and folded(row[column]) == cell)
-    return any(list(map(folded, row)) != own for row in below)
+    alike = (row for row in rows if column < len(row) and folded(row[column]) == cell)
+    return any(list(map(folded, row)) != own and _filled(row) > 1 for row in alike)
 
 
 def _table(path: Path, rows: Rows, start: int, header: list[str], has_header: bool = True) -> Table:
-    require(len(header) * len(rows) <= 2 * limits.TABLE_CELLS, f"{path} has too many columns. Remove the unused ones.")
     table = Table(path, header, [], [], has_header)
     for line, row in enumerate(rows[start + 1 :], start + 2):
         if any(row[len(header) :]):

@@ -1,0 +1,1 @@
+"""Questions that change nothing: how far the work has come, and whether this machine is ready."""

@@ -1,0 +1,167 @@
+"""The `status` command: what each stage has done, and what running it again would do."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from wsimil.errors import counted, listing, require
+from wsimil.evaluation.annotations import Annotations, find_annotations
+from wsimil.settings import DEFAULT_SLIDES, DEFAULT_WORK
+from wsimil.slides.discovery import find_slides
+from wsimil.slides.stage import is_tiled_from
+from wsimil.store.evaluations import read_evaluation_origin
+from wsimil.store.failures import read_failures
+from wsimil.store.features import FeaturesHeader, read_features_header
+from wsimil.store.fingerprint import fingerprint
+from wsimil.store.hdf5 import if_readable
+from wsimil.store.jobs import has_running_job
+from wsimil.store.runs import FinishedFold, planned_folds, read_finished_fold
+from wsimil.store.tiles import TilesHeader, read_tiles_header
+from wsimil.store.work import PathLike, RunFolder, Work, slide_files
+
+STATES = ("done", "empty", "failed", "stale", "pending")
+
+Verdict = tuple[str, str]  # a state, and the reason for it
+
+
+@dataclass(frozen=True)
+class StageStatus:
+    """Each slide or fold is under one of the `STATES`, with a reason or empty text."""
+
+    stage: str
+    name: str  # of the encoder or the run
+    is_running: bool
+    by_state: dict[str, dict[str, str]] = field(default_factory=lambda: {state: {} for state in STATES})
+
+    def with_all(self, verdicts: Iterable[tuple[str, Verdict]]) -> "StageStatus":
+        for item, (state, reason) in verdicts:
+            self.by_state[state][item] = reason
+        return self
+
+
+def status(
+    slides: PathLike | Iterable[PathLike] | None = None,
+    *,
+    work: PathLike = DEFAULT_WORK,
+    annotations: PathLike | None = None,
+) -> list[StageStatus]:
+    """One entry per stage, encoder and run. The arguments are those of `wsimil status`."""
+    folder = Work(work)
+    if slides is None:
+        paths = find_slides(filter(Path.is_dir, [Path(DEFAULT_SLIDES)]), folder.folders, may_be_none=True)
+    else:
+        paths = find_slides(map(Path, [slides] if isinstance(slides, str | os.PathLike) else slides), folder.folders)
+    require(folder.root.is_dir() or bool(paths), f"Neither {work} nor any slides are here. Pass --work, or the slides.")
+    tiles = {key: if_readable(read_tiles_header, path) for key, path in slide_files(folder.tiles).items()}
+    tiling = StageStatus("tile", "", has_running_job(folder.tiles)).with_all(_tile_verdicts(folder, paths, tiles))
+    stages = [tiling] if any(tiling.by_state.values()) else []
+
+    features = {}
+    for place in sorted(folder.root.glob("features/*/")):
+        features[place.name] = {
+            key: if_readable(read_features_header, path) for key, path in slide_files(place).items()
+        }
+        is_imported = any(header and header.origin.is_imported for header in features[place.name].values())
+        verdicts = _feature_verdicts(
+            place, features[place.name], {} if is_imported else tiles, tiling.by_state["stale"]
+        )
+        stages.append(
+            StageStatus("import" if is_imported else "extract", place.name, has_running_job(place)).with_all(verdicts)
+        )
+    if tiles and not features:
+        stages.append(StageStatus("extract", "", False).with_all((key, ("pending", "")) for key in tiles))
+
+    outlines = find_annotations(annotations)
+    for splits in sorted(folder.root.glob("runs/*/splits.csv")):
+        stages += _run_stages(folder, RunFolder(splits.parent), features, tiles, outlines)
+    return stages
+
+
+def _tile_verdicts(
+    work: Work, paths: dict[str, Path], tiles: dict[str, TilesHeader | None]
+) -> Iterator[tuple[str, Verdict]]:
+    failures = read_failures(work.tiles)
+    # A failure is forgotten with its slide, if the slides are known.
+    for key in sorted({*paths, *tiles, *(() if paths else failures)}):
+        header = tiles.get(key)
+        known = [paths[key]] if key in paths else work.slide_places(header.origin) if header else []
+        present = [path for path in known if path.exists()]
+        is_current = header and (not present or any(is_tiled_from(header, path) for path in present))
+        if header and is_current:
+            verdict = ("done", "" if present else "its slide is not where it was tiled")
+            yield key, verdict if header.count else ("empty", f"no tissue was found; see {work.tiles / 'previews'}")
+        elif key in failures:
+            yield key, ("failed", failures[key])
+        elif key in tiles:
+            yield key, ("stale", "its slide has changed" if header else "its file is damaged")
+        else:
+            yield key, ("pending", "")
+
+
+def _feature_verdicts(
+    place: Path, headers: dict[str, FeaturesHeader | None], tiles: dict[str, TilesHeader | None], stale: dict[str, str]
+) -> Iterator[tuple[str, Verdict]]:
+    failures = read_failures(place)
+    for key in sorted({*headers, *tiles, *failures}):
+        header, source = headers.get(key), tiles.get(key)
+        if header and key in tiles and key in stale:
+            yield key, ("stale", "its tiles are stale")
+        elif header and (not source or source.fingerprint == header.origin.tiles_fingerprint):
+            note = f"{counted(header.damaged_tiles, 'damaged tile')} dropped" if header.damaged_tiles else ""
+            yield key, ("done", note) if header.count else ("empty", "it has no tiles")
+        elif key in failures:
+            yield key, ("failed", failures[key])
+        elif key in headers:
+            yield key, ("stale", "it was tiled again" if header else "its file is damaged")
+        else:
+            yield key, ("pending", "")
+
+
+def _run_stages(
+    work: Work,
+    run: RunFolder,
+    features: dict[str, dict[str, FeaturesHeader | None]],
+    tiles: dict[str, TilesHeader | None],
+    outlines: Annotations | None,
+) -> list[StageStatus]:
+    training, evaluating = (StageStatus(stage, run.path.name, False) for stage in ("train", "evaluate"))
+    plan = planned_folds(run)
+    folds = {place: read_finished_fold(place) for place in plan}
+    tested = {slide.slide_id for fold in folds.values() if fold for slide in fold.predictions.slides}
+    drawn = outlines.fingerprint(tested) if outlines else None
+    for place, fold in folds.items():
+        if fold is None:
+            verdict = "pending", "it goes on from a saved epoch" if place.checkpoints else ""
+        else:
+            encoder = work.features(fold.origin.feature_set["encoder"]).name
+            verdict = _model_verdict(
+                fold, plan[place], tiles if fold.origin.recipe["finetune"] else features.get(encoder, {})
+            )
+        training.with_all([(place.title, verdict)])
+        evaluating.with_all([(place.title, _evaluation_verdict(run, fold, verdict[0], drawn))])
+    if has_running_job(run.path):
+        busy = training if training.by_state["pending"] else evaluating
+        return [StageStatus(s.stage, s.name, s is busy, s.by_state) for s in (training, evaluating)]
+    return [training, evaluating]
+
+
+def _model_verdict(
+    fold: FinishedFold, slide_ids: list[str], inputs: dict[str, FeaturesHeader | None] | dict[str, TilesHeader | None]
+) -> Verdict:
+    now = {key: header.fingerprint for key in sorted(slide_ids) if (header := inputs.get(key))}
+    if missing := [key for key in slide_ids if key not in now]:
+        return "done", f"what it was trained on is no longer here ({listing(missing, 3)})"
+    is_current = fingerprint(*now.values()) == fold.origin.features_fingerprint
+    return ("done", "") if is_current else ("stale", "its features or tiles have changed")
+
+
+def _evaluation_verdict(run: RunFolder, fold: FinishedFold | None, trained: str, drawn: str | None) -> Verdict:
+    origin = if_readable(read_evaluation_origin, fold.folder.evaluation) if fold else None
+    if fold is None or origin is None or "positive" not in origin or not run.metrics.exists():
+        return "pending", ""
+    if trained == "stale" or origin["model_fingerprint"] != fold.outcome.fingerprint:
+        return "stale", "its model is stale or has changed"
+    if drawn and origin.get("annotations_fingerprint", drawn) != drawn:
+        return "stale", "the annotations have changed"
+    return "done", "without localisation" if drawn and "annotations_fingerprint" not in origin else ""

@@ -1,0 +1,86 @@
+"""Importing features."""
+
+import logging
+from collections import Counter
+from contextlib import nullcontext
+from pathlib import Path
+
+from wsimil.errors import WsimilError, counted, listing, require
+from wsimil.exchange.finding import Files
+from wsimil.exchange.placing import Placer
+from wsimil.exchange.reading import read_incoming
+from wsimil.runner import SlideJob
+from wsimil.slides.slide import Slide
+from wsimil.store.features import IMPORTED, FeaturesOrigin, read_features_header, write_features
+from wsimil.store.fingerprint import fingerprint
+from wsimil.store.hdf5 import if_readable
+from wsimil.store.work import slide_file, slide_files
+
+log = logging.getLogger(__name__)
+
+
+class FeaturesImport:
+    def __init__(self, target: Path, sources: dict[str, Files], placer: Placer, overwrite: bool) -> None:
+        self._target, self._sources, self._placer = target, sources, placer
+        headers = {key: if_readable(read_features_header, path) for key, path in slide_files(target).items()}
+        self._kept = {key: header for key, header in headers.items() if header and not (overwrite and key in sources)}
+        extracted = sorted(key for key, header in self._kept.items() if not header.origin.is_imported)
+        require(
+            not extracted,
+            f"{target} holds features that wsimil extracted ({listing(extracted, 3)}), which imported ones cannot be "
+            "told to match. Choose another --encoder name.",
+        )
+        self._guessed_sides: list[int] = []
+        self._unplaced: list[str] = []
+
+    def jobs(self) -> list[SlideJob]:
+        def job(slide_id: str) -> SlideJob:
+            stored = self._kept.get(slide_id)
+            finished = bool(stored and stored.origin.tiles_fingerprint == self._source(slide_id))
+            return SlideJob(slide_id, lambda _: self._copy(slide_id), finished)
+
+        return list(map(job, self._sources))
+
+    def report(self) -> None:
+        if sides := Counter(filter(None, self._guessed_sides)):
+            log.warning(
+                "CLAM's feature files state no tile size, so the step of each grid is taken for it: %s level-0 pixels. "
+                "If the tiles overlap, import again with --patches or --tile-side. Only localisation needs it.",
+                listing(side for side, _ in sides.most_common()),
+            )
+        if self._unplaced:
+            log.warning(
+                "STAMP's coordinates are in micrometres, so %s came without them. "
+                "For localisation, import again with --slides or --slide-mpp.",
+                counted(len(self._unplaced), "slide"),
+            )
+
+    def _source(self, slide_id: str) -> str:
+        return fingerprint(self._sources[slide_id].fingerprint, self._placer.question(slide_id))
+
+    def _copy(self, slide_id: str) -> int:
+        incoming, before = read_incoming(self._sources[slide_id], with_features=True), self._kept.get(slide_id)
+        path, features = slide_file(self._target, slide_id), incoming.features
+        assert features is not None
+        content = fingerprint(features)
+        if before and before.origin.slide_fingerprint != content:
+            raise WsimilError(
+                f"{path} holds other features than {incoming.source}. "
+                "Choose another --encoder name, or pass --overwrite to replace them."
+            )
+        wants_slide = self._placer.slides is not None and incoming.coords is not None
+        with Slide(self._placer.slide(slide_id)) if wants_slide else nullcontext() as slide:
+            placed = self._placer.place(slide_id, incoming, slide)
+        if before and before.geometry.patch_size_level0 and placed.coords is None:
+            return before.count  # the same features are there already, and with their coordinates
+        origin = FeaturesOrigin(
+            self._target.name, f"{IMPORTED} {incoming.encoder}".strip(), content, self._source(slide_id), incoming.tool
+        )
+        count, width = features.shape
+        batches = [features] if count else []
+        write_features(path, batches, width, features.dtype.name, count, placed.coords, placed.geometry, origin)
+        if placed.side_is_guess:
+            self._guessed_sides.append(placed.geometry.patch_size_level0)
+        if placed.coords is None and incoming.coords is not None:
+            self._unplaced.append(slide_id)
+        return count

@@ -1,0 +1,125 @@
+"""Finding one set of features, or of coordinates, in another tool's output folder."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from wsimil.errors import WsimilError, listing, require
+from wsimil.exchange import stamp, trident
+from wsimil.names import name_key, slide_id_of
+from wsimil.slides.discovery import by_slide_id
+from wsimil.store.fingerprint import file_fingerprint, fingerprint
+from wsimil.store.foreign import read_foreign_header
+
+_CLAM_FOLDERS = ("h5_files", "pt_files")
+
+
+@dataclass(frozen=True)
+class Files:
+    """Of one slide."""
+
+    main: Path
+    patches: Path | None = None  # beside features
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(*(file_fingerprint(path) for path in (self.main, self.patches) if path))
+
+
+@dataclass(frozen=True)
+class Found:
+    by_slide: dict[str, Files]
+    has_features: bool
+    encoder: str = ""  # where the folder's name says
+
+
+def find_files(folder: Path, encoder: str | None, patches: Path | None, coords_only: bool, work: Path) -> Found:
+    """The features if there are any and they are wanted, else the coordinates."""
+    require(folder.is_dir(), f"{folder} is not a folder. Give the one that CLAM, TRIDENT or STAMP wrote.")
+    features, coordinates = _sets(folder, work)
+    require(
+        bool(features or coordinates),
+        f"{folder} holds no .h5 or .pt files. Give the one that CLAM, TRIDENT or STAMP wrote.",
+    )
+    has_features = bool(features) and not coords_only
+    sets = features if has_features else coordinates or features
+    named = [place for place in sets if encoder and name_key(_encoder_of(place)) == name_key(encoder)]
+    require(len(named or sets) == 1, f"{folder} holds several sets: {listing(named or sets)}. Give one of them.")
+    (place,) = named or sets
+    found = _by_id(sets[place])
+    if not has_features:
+        return Found({slide_id: Files(path) for slide_id, path in found.items()}, False)
+
+    beside = (place.parent if place.name.startswith(trident.FEATURES_PREFIX) else place) / "patches"
+    patch_folder = (patches / "patches" if (patches / "patches").is_dir() else patches) if patches else beside
+    patch_files = _by_id(patch_folder.glob("[!.]*.h5"))
+    require(
+        not patches or not found.keys().isdisjoint(patch_files),
+        f"{patches} holds no .h5 file named like any of these slides. Give --patches CLAM's folder patches.",
+    )
+    return Found({key: Files(path, patch_files.get(key)) for key, path in found.items()}, True, _encoder_of(place))
+
+
+def _sets(folder: Path, work: Path) -> tuple[dict[Path, list[Path]], dict[Path, list[Path]]]:
+    """Files of features and of coordinates, each by the folder that makes them one set."""
+    features, coordinates = defaultdict(list), defaultdict(list)
+    own = None if folder.resolve().is_relative_to(work.resolve()) else work.resolve()
+    for path in sorted(folder.rglob("[!.]*")):
+        parent = path.parent
+        if path.suffix.lower() not in (".h5", ".pt") or parent.name.startswith(("slide_features_", ".")):
+            continue
+        if own and parent.resolve().is_relative_to(own):
+            continue
+        if parent.name == "patches":
+            coordinates[parent].append(path)
+        elif parent.name in _CLAM_FOLDERS and parent != folder:
+            features[parent.parent].append(path)
+        else:  # STAMP repeats the slides' own folders within its own
+            above = [place for place in path.parents if place.is_relative_to(folder)]
+            features[next((place for place in above if _encoder_of(place)), parent)].append(path)
+    if (
+        features
+        and not any(map(_encoder_of, features))
+        and len(names := _stated_encoders(features)) == 1
+        and all(names)
+    ):
+        features = defaultdict(list, {folder: [path for paths in features.values() for path in paths]})
+    for place in [place for place, paths in features.items() if not any(map(_may_hold_features, paths))]:
+        coordinates[place] = features.pop(place)
+    return features, coordinates
+
+
+def _stated_encoders(sets: dict[Path, list[Path]]) -> set[str]:
+    def stated(path: Path) -> str:
+        try:
+            return str(read_foreign_header(path).attributes.get("extractor", ""))
+        except WsimilError:
+            return ""
+
+    return {stated(paths[0]) for paths in sets.values()}
+
+
+def _may_hold_features(path: Path) -> bool:
+    try:
+        return path.suffix.lower() == ".pt" or read_foreign_header(path).features_name is not None
+    except WsimilError:
+        return True  # its own job reports it
+
+
+def _encoder_of(place: Path) -> str:
+    if hashed := stamp.FOLDER_NAME.fullmatch(place.name):
+        return hashed[1]
+    return place.name.removeprefix(trident.FEATURES_PREFIX) if place.name.startswith(trident.FEATURES_PREFIX) else ""
+
+
+def _by_id(paths: Iterable[Path]) -> dict[str, Path]:
+    """Of a slide's .h5 and .pt, the former, which has coordinates."""
+    paths = list(paths)
+    found: dict[str, Path] = {}
+    for suffix in (".pt", ".h5"):
+        endings = (f"{trident.PATCHES_SUFFIX}{suffix}", suffix)
+        # Some scripts keep the slide's own extension, as in a.svs.pt.
+        named = ((slide_id_of(slide_id_of(p.name, endings)), p) for p in paths if p.suffix.lower() == suffix)
+        found |= by_slide_id(named)
+    return dict(sorted(found.items()))
