@@ -83,7 +83,7 @@ def compare_extraction(slides: Path, out: Path, peers: Peers) -> None:
 def _print_row(stage: str, tool: str, cost: Cost, output: Path, own_rate: float | None = None) -> float:
     tiles = sum(len(_dataset(path, "coords")) for path in output.glob("*.h5"))
     rate = tiles / cost.seconds
-    ratio = f"  wsimil is {own_rate / rate:.2f}x" if own_rate else ""
+    ratio = f"  wsimil is {own_rate / rate:.2f}x" if own_rate and rate else ""
     print(
         f"  {stage:8}{tool:16}{tiles:7} tiles {cost.seconds:7.2f} s {rate:9.1f} tiles/s {cost.peak_gb:5.2f} GB{ratio}",
         flush=True,

@@ -16,21 +16,36 @@ CloseLook = Callable[[np.ndarray], np.ndarray]
 
 _FADING = 21  # the side of the window in which a stroke thins out to nothing
 _RIM = 5
+_WIDEST_STROKE = 128  # 2 mm
 _LOOK_STEP = 8  # about a tile at 20x
 
 
 def ink_on_glass(hsv: np.ndarray, stained: np.ndarray, close_look: CloseLook) -> np.ndarray:
     """What of `stained`, and beside it, is not tissue. Masks are uint8, 0 or 1; `hsv` shows the glass as white."""
-    suspect = ink_coloured(hsv, stained)
-    if not suspect.any():
-        return suspect
+    suspect, ink = np.zeros((2, *stained.shape), np.uint8)
+    if stained.any():  # most of a canvas is bare, and most slides have no ink
+        box = _box_around(stained, 0)
+        suspect[box] = ink_coloured(hsv[box], stained[box])
+    if suspect.any():
+        box = _box_around(suspect, _WIDEST_STROKE)
+        ink[box] = _without_tissue_around(suspect[box], stained[box])
+        ink &= ~_with_cells(ink & stained, close_look)
+    return ink
+
+
+def _box_around(mask: np.ndarray, margin: int) -> tuple[slice, slice]:
+    x, y, width, height = cv2.boundingRect(mask)
+    return slice(max(y - margin, 0), y + height + margin), slice(max(x - margin, 0), x + width + margin)
+
+
+def _without_tissue_around(suspect: np.ndarray, stained: np.ndarray) -> np.ndarray:
     # What is left beside a mark, and is faint or thinner than its rim, is where it fades.
     beside = cv2.subtract(stained, cv2.dilate(suspect, _square(_RIM)))
     tissue = cv2.morphologyEx(beside, cv2.MORPH_OPEN, _square(_RIM))
     marks: np.ndarray = cv2.subtract(cv2.dilate(suspect, _square(_FADING)), tissue)
     to_tissue, to_glass = (cv2.distanceTransform(rest, cv2.DIST_L2, 3) for rest in (1 - tissue, stained))
     marks[to_glass / 2 > to_tissue] = 0
-    return marks & ~_with_cells(marks & stained, close_look)
+    return marks
 
 
 def _with_cells(marks: np.ndarray, close_look: CloseLook) -> np.ndarray:

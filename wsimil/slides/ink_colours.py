@@ -3,15 +3,15 @@
 import cv2
 import numpy as np
 
-Band = tuple[tuple[int, int, int], tuple[int, int, int]]  # lowest and highest HSV; OpenCV's hue is half the degrees
-
-_GREEN: list[Band] = [((35, 0, 0), (99, 255, 255))]
-_GLUE: list[Band] = [((10, 0, 0), (35, 30, 255))]
-# Haematoxylin is more violet than this, or far paler.
-_DEEP_BLUE: list[Band] = [((100, 110, 0), (114, 255, 255)), ((100, 190, 0), (121, 255, 255))]
-_BLUE: list[Band] = [((95, 0, 0), (121, 255, 255))]
-_RED: list[Band] = [((169, 0, 0), (180, 255, 255)), ((0, 0, 0), (4, 255, 255))]
-_NOT_PINK: list[Band] = [((0, 0, 0), (121, 255, 255))]
+# Each colour's bands, as ranges of hue and of saturation. OpenCV's hue is half the degrees.
+_BANDS = {
+    "green or glue": [((35, 99), (0, 255)), ((10, 35), (0, 30))],
+    # Haematoxylin is more violet than this, or far paler.
+    "deep blue": [((100, 114), (110, 255)), ((100, 121), (190, 255))],
+    "blue": [((95, 121), (0, 255))],
+    "red": [((169, 180), (0, 255)), ((0, 4), (0, 255))],
+    "not pink": [((0, 121), (0, 255))],
+}
 
 # Eosin can have the hue of red ink, but not this saturation.
 _DEEP_RED, _PALE_RED = 170, 110
@@ -28,25 +28,33 @@ _LEAST_PIXELS = 32  # half a tile; tissue has specks of every colour
 
 def ink_coloured(hsv: np.ndarray, stained: np.ndarray) -> np.ndarray:
     """Masks are uint8, 0 or 1; `hsv` shows the glass as white."""
-
-    def within(bands: list[Band]) -> np.ndarray:
-        return np.bitwise_or.reduce([cv2.inRange(hsv, *band) for band in bands]) & stained
-
     hue, saturation, value = cv2.split(hsv)
+    colours = _in_bands(hue, saturation, stained)
     chroma = cv2.multiply(saturation, value, scale=1 / 255)
     darkness = cv2.add(255 - value, chroma)  # of the darkest colour
     grey, nearly_grey = (
         stained & (chroma < cv2.convertScaleAbs(darkness, alpha=most)) & (darkness > _LEAST_DARKNESS)
         for most in (_GREY, _NEARLY_GREY)
     )
-    green, not_pink = within(_GREEN + _GLUE), within(_NOT_PINK)
+    green, not_pink = colours["green or glue"], colours["not pink"]
     grey &= not_pink | (chroma < _NUCLEI_CHROMA)
     return (
         _around_cores(green, green, 0)
-        | _around_cores(within(_BLUE), within(_DEEP_BLUE), _CORE_SHARE)
+        | _around_cores(colours["blue"], colours["deep blue"], _CORE_SHARE)
         | _around_cores(grey | (nearly_grey & not_pink), grey, 0.5)
-        | _red_strokes(within(_RED), hue, saturation)
+        | _red_strokes(colours["red"], hue, saturation)
     )
+
+
+def _in_bands(hue: np.ndarray, saturation: np.ndarray, stained: np.ndarray) -> dict[str, np.ndarray]:
+    """Each of the eight bands has a bit, so that two look-ups test them all."""
+    tables, bits = np.zeros((2, 256), np.uint8), dict.fromkeys(_BANDS, 0)
+    for number, (name, band) in enumerate((name, band) for name, bands in _BANDS.items() for band in bands):
+        bits[name] |= 1 << number
+        for table, (low, high) in zip(tables, band, strict=True):
+            table[low : high + 1] |= 1 << number
+    found = cv2.bitwise_and(cv2.LUT(hue, tables[0]), cv2.LUT(saturation, tables[1]))
+    return {name: np.logical_and(np.bitwise_and(found, own), stained).view(np.uint8) for name, own in bits.items()}
 
 
 class _Parts:
