@@ -16,7 +16,7 @@ def shows_cells(slide: Slide, slide_mpp: float, points_level0: np.ndarray) -> np
     downsample = max(_MPP / slide_mpp, 1)
     level = best_level(slide.downsamples, downsample)
     side = round(_SIDE * downsample / slide.downsamples[level])
-    reader = fastest_reader(slide, level, np.rint(points_level0).astype(np.int64), side)
+    reader = fastest_reader(slide, level, np.rint(points_level0 - _SIDE * downsample / 2).astype(np.int64), side)
     square, found = np.empty((1, side, side, 3), np.uint8), np.zeros(len(points_level0), bool)
     for index in range(len(found)):
         found[index] = not reader.read(index, square) and _detail(square[0]) >= _LEAST_DETAIL

@@ -17,7 +17,7 @@ CloseLook = Callable[[np.ndarray], np.ndarray]
 _FADING = 21  # the side of the window in which a stroke thins out to nothing
 _RIM = 5
 _WIDEST_STROKE = 128  # 2 mm
-_LOOK_STEP = 8  # about a tile at 20x
+_STEP = 8  # about a tile at 20x
 
 
 def ink_on_glass(hsv: np.ndarray, stained: np.ndarray, close_look: CloseLook) -> np.ndarray:
@@ -28,8 +28,8 @@ def ink_on_glass(hsv: np.ndarray, stained: np.ndarray, close_look: CloseLook) ->
         suspect[box] = ink_coloured(hsv[box], stained[box])
     if suspect.any():
         box = _box_around(suspect, _WIDEST_STROKE)
-        ink[box] = _without_tissue_around(suspect[box], stained[box])
-        ink &= ~_with_cells(ink & stained, close_look)
+        marks, corner = _without_tissue_around(suspect[box], stained[box]), (box[1].start, box[0].start)
+        ink[box] = marks & ~_with_cells(marks & stained[box], lambda points: close_look(points + corner))
     return ink
 
 
@@ -49,17 +49,24 @@ def _without_tissue_around(suspect: np.ndarray, stained: np.ndarray) -> np.ndarr
 
 
 def _with_cells(marks: np.ndarray, close_look: CloseLook) -> np.ndarray:
-    """Each square of a coarse grid is judged at its middle."""
-    middle = _LOOK_STEP // 2
-    judged = marks[middle::_LOOK_STEP, middle::_LOOK_STEP].copy()
+    """Each square of a coarse grid is judged at the spot that lies deepest in its marks."""
+    depth = np.pad(cv2.boxFilter(marks, -1, (_RIM, _RIM), normalize=False) * marks, ((0, _STEP), (0, _STEP)))
+    down, across = (length // _STEP for length in depth.shape)
+    by_square = depth[: down * _STEP, : across * _STEP].reshape(down, _STEP, across, _STEP).swapaxes(1, 2)
+    judged = np.minimum(by_square.max((2, 3)), 1)
     rows, columns = np.nonzero(judged)
+    has_cells = np.zeros_like(judged)
     if len(rows):
-        judged[rows, columns] = close_look(np.column_stack([columns, rows]) * _LOOK_STEP + middle)
-    # One square alone may be dust.
-    judged[cv2.boxFilter(judged, -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT) < 2] = 0
-    # Grown by a square, for the rim of a piece, whose own middles lie outside it.
-    squares = cv2.dilate(np.pad(judged, ((0, 1), (0, 1))), _square(3))
-    return squares.repeat(_LOOK_STEP, 0).repeat(_LOOK_STEP, 1)[: marks.shape[0], : marks.shape[1]]
+        y, x = np.divmod(by_square[rows, columns].reshape(len(rows), -1).argmax(1), _STEP)
+        has_cells[rows, columns] = close_look(np.column_stack([columns * _STEP + x, rows * _STEP + y]))
+    # One square alone in a stroke is dust.
+    found, asked = (
+        cv2.boxFilter(each, -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT) for each in (has_cells, judged)
+    )
+    has_cells[(found == 1) & (asked > 3)] = 0
+    # Grown by a square, for the edge of a piece, where a look sees mostly glass.
+    squares = cv2.dilate(has_cells, _square(3))
+    return squares.repeat(_STEP, 0).repeat(_STEP, 1)[: marks.shape[0], : marks.shape[1]]
 
 
 def _square(side: int) -> np.ndarray:

@@ -67,7 +67,9 @@ class Tiler:
         scale = coarse.downsample
         if self.regions:
             return as_tissue(self.regions.mask(slide_id, slide, coarse.rgb.shape[:2], scale), scale)
-        tissue = segment(coarse.rgb, scale, mpp, self.segmentation, lambda at: shows_cells(slide, mpp, at * scale))
+        tissue = segment(
+            coarse.rgb, scale, mpp, self.segmentation, lambda at: shows_cells(slide, mpp, (at + 0.5) * scale)
+        )
         # What could not be read may be tissue. It is tiled, so that `extract` counts it as damage.
         for x, y, side in overview.unread:
             rows, columns = (slice(int(start / scale), math.ceil((start + side) / scale)) for start in (y, x))
