@@ -43,6 +43,8 @@ def slide_matcher(known: Collection[str]) -> Callable[[str], str]:
 def folded(text: str) -> str:
     """What is left of a label or a patient id without case, spacing, a full stop or a spreadsheet's `.0`."""
     text = " ".join(unicodedata.normalize("NFKC", text).split()).casefold().removesuffix(".")
+    if re.fullmatch(r"-?\d(\.\d+)?e[+-]\d\d", text):  # as NumPy's savetxt writes 1
+        text = f"{float(text):.15g}"
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 
 

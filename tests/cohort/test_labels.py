@@ -59,7 +59,7 @@ def test_excel_with_numbers_for_labels(tmp_path):
 
 
 def test_a_trailing_zero_makes_no_class_and_a_blank_is_unlabelled(save, caplog):
-    found = members(save("slide_id,label\na,1.0\nb,1\nc,0\nd,\ne,0\n"), list("abcdf"))
+    found = members(save("slide_id,label\na,1.0\nb,1.000e+00\nc,0\nd,\ne,0\nf,#N/A\n"), list("abcdf"))
     assert [label for _, _, label in found] == ["1", "1", "0"]
     assert "no features: 1 slide (e)" in caplog.text and "no label: 2 slides (d, f)" in caplog.text
 

@@ -42,7 +42,7 @@ def read_splits(place: Path, slide_ids: Collection[str]) -> list[GivenFold]:
         by_fold = _entries_by_fold(read_table(path, (*SLIDE_COLUMNS, "train", "training"), slide_ids), slide_ids)
         for name in sorted(by_fold, key=_in_number_order):
             folds.append(_given_fold(f"{path}, fold {name}" if name else str(path), by_fold[name], slide_ids))
-    require(bool(folds), f"{place} holds no split. Give --splits a table, or a folder of tables.")
+    require(any(fold.sides for fold in folds), f"{place} holds no split. Give --splits a table, or a folder of tables.")
     return folds
 
 
@@ -57,7 +57,7 @@ def _entries_by_fold(table: Table, slide_ids: Collection[str]) -> dict[str, Entr
     keys = [name_key(name) for name in table.header]
     if columns := [(index, key) for index, key in enumerate(keys) if key in SIDES]:
         cells = [(row, folded(row[index]), index, side) for row in table.rows for index, side in columns if row[index]]
-        if {cell for _, cell, _, _ in cells} <= {"true", "false", "1", "0"}:  # CLAM's splits_0_bool.csv
+        if cells and {cell for _, cell, _, _ in cells} <= {"true", "false", "1", "0"}:  # CLAM's splits_0_bool.csv
             slide = table.slide_column(slide_ids)
             return {"": [(row[slide], side) for row, cell, _, side in cells if cell in ("true", "1")]}
         if table.find(*SLIDE_COLUMNS) is None:  # CLAM's splits_0.csv: a list of slides under each side

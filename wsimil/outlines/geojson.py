@@ -6,9 +6,11 @@ from typing import Any
 import shapely
 
 from wsimil.errors import WsimilError
+from wsimil.names import folded
 from wsimil.outlines.drawing import Drawing
 
 _QUPATH_PROPERTIES = {"objectType", "object_type", "classification", "isLocked"}
+_NOT_AREAS = ("point", "multipoint", "linestring", "multilinestring")
 _BY_PROGRAM = ("detection", "cell", "tile")
 
 
@@ -20,7 +22,7 @@ def read_geojson(content: Any, drawing: Drawing) -> None:
         # Cells that QuPath detected inside an outline are not outlines themselves.
         by_hand = [each for each in described if each[1].get("objectType") not in _BY_PROGRAM]
         for number, (feature, properties) in enumerate(by_hand or described, 1):
-            geometry = feature["geometry"] if feature["type"] == "Feature" else feature
+            geometry = feature.get("geometry", feature)
             shapes = [shape for rings in _polygons(geometry) if (shape := _shape(rings, f"number {number}", drawing))]
             drawing.add(shapely.union_all(shapes) if shapes else None, _group(properties))
     except (KeyError, TypeError, AttributeError) as error:
@@ -39,8 +41,9 @@ def _group(properties: dict[str, Any]) -> str:
 def _polygons(geometry: dict[str, Any] | None) -> Iterator[list[Any]]:
     """Each as its outline, then its holes."""
     for part in geometry.get("geometries", [geometry]) if geometry else ():
-        if part["type"] in ("Polygon", "MultiPolygon"):
-            yield from filter(None, [part["coordinates"]] if part["type"] == "Polygon" else part["coordinates"])
+        kind = folded(part["type"])
+        if kind not in _NOT_AREAS:
+            yield from filter(None, {"polygon": [part["coordinates"]], "multipolygon": part["coordinates"]}[kind])
 
 
 def _shape(rings: list[Any], name: str, drawing: Drawing) -> shapely.Geometry | None:

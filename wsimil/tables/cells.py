@@ -21,6 +21,8 @@ SPREADSHEET_EXTENSIONS = (".xlsx", ".xlsm", ".xls", ".ods")
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\0\u200b\u200e\u200f\ufeff]")
 # What a spreadsheet would run. Leading quotes count too, so that escaping can be undone exactly.
 _FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?!\d+(?:\.\d+)?$))")
+# What a spreadsheet saves for a look-up that found nothing, and the like. It is no label and no patient.
+_FAILED_FORMULAS = {"#N/A", "#NV", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!"}
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,7})"[^>]*(?<!/)>')
 
 
@@ -99,4 +101,6 @@ def _require_cells(path: Path, rows: int, cells: int) -> None:
 
 def _cell_text(cell: str) -> str:
     text = _INVISIBLE.sub("", cell).strip()
+    if text in _FAILED_FORMULAS:
+        return ""
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
