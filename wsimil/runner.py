@@ -129,7 +129,7 @@ class _Turns:
             return job.run(advance_part) if _version(self.folder, job) == self.versions[job.slide_id] else None
         finally:
             lease.release()
-            self.advance(left)  # however it ended, so that the bar reaches its end
+            self.advance(0 if self.stopping.is_set() else left)  # a failed slide too, so that the bar reaches its end
 
 
 def _version(folder: Path, job: SlideJob) -> object:

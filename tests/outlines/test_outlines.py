@@ -136,7 +136,18 @@ def test_any_usual_encoding(tmp_path, name, encoding):
     assert read_tumour(tmp_path / name, {"métastase": "tumour"}).area == 100
 
 
-@pytest.mark.parametrize("content", ['{"a": 1}', "[1]", '{"type": "Ring", "coordinates": []}', "3", '[{"type": "Polygon", "coordinates": [[1, 2]]}]', "[", ""])
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"a": 1}',
+        "[1]",
+        '{"type": "Ring", "coordinates": []}',
+        "3",
+        '[{"type": "Polygon", "coordinates": [[1, 2]]}]',
+        "[",
+        "",
+    ],
+)
 def test_json_that_holds_no_outlines_is_refused(tmp_path, content):
     (tmp_path / "a.json").write_text(content)
     with pytest.raises(WsimilError, match=r"a\.json"):

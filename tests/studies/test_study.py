@@ -134,6 +134,14 @@ def test_a_wrong_study_is_refused_before_any_work(here, text, message):
     assert not (here / "work/runs").exists()
 
 
+def test_a_bad_annotation_stops_a_study_before_any_training(here):
+    write_cohort(here)
+    (here / "annotations/s1.xml").write_text("<ASAP_Annotations>")
+    with pytest.raises(WsimilError, match=r"s1\.xml is not well-formed"):
+        study(GRID)
+    assert not (here / "work/runs").exists()
+
+
 @pytest.mark.parametrize(
     "path", sorted(Path(__file__).parents[2].glob("examples/studies/*.toml")), ids=lambda p: p.stem
 )

@@ -55,7 +55,7 @@ def read_incoming(files: Files, with_features: bool) -> Incoming:
         coords = listed
     if coords is not None:
         coords = _checked_coords(path, coords, None if features is None else len(features), whole=tool != "stamp")
-        coords = stamp.in_micrometres(coords, header.attributes) if tool == "stamp" else coords.astype(np.int64)
+        coords = stamp.in_micrometres(path, coords, header.attributes) if tool == "stamp" else coords.astype(np.int64)
     encoder = header.attributes.get("encoder", header.attributes.get("extractor", ""))
     return Incoming(path, tool, features, coords, geometry or Geometry(), str(encoder))
 

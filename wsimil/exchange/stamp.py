@@ -7,6 +7,7 @@ import numpy as np
 
 from wsimil.errors import require
 from wsimil.exchange.bags import Outgoing
+from wsimil.exchange.clam import grid_step
 from wsimil.store.foreign import Attributes, write_foreign
 from wsimil.store.tiles import Geometry
 
@@ -22,8 +23,12 @@ def stated_geometry(stated: Attributes) -> Geometry:
     return Geometry(tile_size=size, requested_mpp=round((_tile_um(stated) or _FIRST_TILE_UM) / size, 6))
 
 
-def in_micrometres(coords: np.ndarray, stated: Attributes) -> np.ndarray:
-    return coords.astype(float) * (1 if _tile_um(stated) else _FIRST_TILE_UM / _FIRST_TILE_SIZE)
+def in_micrometres(path: Path, coords: np.ndarray, stated: Attributes) -> np.ndarray:
+    if _tile_um(stated):
+        return coords.astype(float)
+    step = grid_step(np.rint(coords).astype(np.int64))
+    require(step % _FIRST_TILE_SIZE == 0, f"{path} states no unit for its coordinates. Extract it with a newer STAMP.")
+    return coords.astype(float) * _FIRST_TILE_UM / _FIRST_TILE_SIZE
 
 
 def paths(folder: Path, bag: Outgoing) -> dict[str, Path]:

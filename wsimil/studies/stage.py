@@ -53,7 +53,7 @@ def study(
         pairs = plan_pairs(asked, panels)
         evaluators = [_evaluator(panel, asked, device) for panel in panels]
         metrics = _metrics(asked, evaluators, bool(pairs))
-        planned = _check_runs(panels, calling)
+        planned = _check_runs(panels, evaluators, calling)
     except WsimilError as error:
         raise WsimilError(f"{file}: {error}") from error
     counts = len(planned), sum(run.trained for run in planned), sum(run.skipped for run in planned)
@@ -105,11 +105,11 @@ def _metrics(asked: StudyFile, evaluators: Sequence[Evaluator], has_pairs: bool)
     return metrics
 
 
-def _check_runs(panels: Sequence[Panel], calling: Options) -> list[TrainedRun]:
+def _check_runs(panels: Sequence[Panel], evaluators: Sequence[Evaluator], calling: Options) -> list[TrainedRun]:
     """Whatever would stop a run stops the study now, not after a night's work."""
     planned = []
     firsts: dict[str, tuple[Panel, str]] = {}  # by cohort
-    for panel in panels:
+    for panel, evaluator in zip(panels, evaluators, strict=True):
         for _, options in _runs(panel):
             planned.append(train(**options, **calling, dry_run=True))
             first_panel, first_splits = firsts.setdefault(panel.cohort, (panel, planned[-1].splits_fingerprint))
@@ -118,4 +118,7 @@ def _check_runs(panels: Sequence[Panel], calling: Options) -> list[TrainedRun]:
                 f"{first_panel.title} and {panel.title} do not have the same slides, so their splits would differ. "
                 "Extract the missing ones, or take them out of the label table.",
             )
+        if evaluator.annotations:
+            for file in evaluator.annotations.files(planned[-1].tested).values():
+                evaluator.annotations.tumour(file)
     return planned

@@ -36,6 +36,7 @@ class TrainedRun:
     trained: int  # models; the others were finished already
     skipped: int
     splits_fingerprint: str
+    tested: list[str]  # slide ids
 
 
 def train(
@@ -108,7 +109,8 @@ def train(
         if not dry_run:
             _train_the_rest(run, plan, finished, trainer, overwrite)
     splits_fingerprint = fingerprint(*(origin.split_fingerprint for origin in origins.values()))
-    return TrainedRun(run.path.name, run.path, len(plan) - len(finished), len(finished), splits_fingerprint)
+    tested = sorted({member.slide_id for fold in plan.values() for member in fold.test})
+    return TrainedRun(run.path.name, run.path, len(plan) - len(finished), len(finished), splits_fingerprint, tested)
 
 
 def _train_the_rest(
