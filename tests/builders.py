@@ -161,6 +161,25 @@ def write_cohort(folder, slides=24, classes=("normal", "tumor"), slides_per_case
     (folder / "labels.csv").write_text("\n".join(lines) + "\n")
 
 
+TUMOUR = (70, 30, 110)
+
+
+def write_drawn_cohort(folder):
+    """Twelve slides of 5 x 3 tiles. The odd ones have a tumour of two tiles, and the first two are one patient's."""
+    lines = ["slide_id,case_id,label"]
+    for n in range(12):
+        name, scanner = list(SCANNERS.items())[n % 3]
+        side = 512 if name.endswith("40") else 256
+        image = tissue_image((7 * side + 33, 5 * side + 17), (side, side, side * 25 // 4, 4 * side), seed=n)
+        if n % 2:
+            left, top, right, bottom = (side * edge for edge in (1 + n % 4, 1 + n % 3, 3 + n % 4, 2 + n % 3))
+            image[top:bottom, left:right] = image[top:bottom, left:right] // 8 + np.uint8(TUMOUR)
+            write_asap(folder / f"annotations/s{n}.xml", [("Tumor", rectangle(left, top, right, bottom))])
+        write_slide(folder / f"slides/s{n}.tif", image, **scanner)
+        lines.append(f"s{n},c{max(n, 1)},{'tumor' if n % 2 else 'normal'}")
+    (folder / "labels.csv").write_text("\n".join(lines) + "\n")
+
+
 def rectangle(left, top, right, bottom):
     return [(left, top), (right, top), (right, bottom), (left, bottom)]
 

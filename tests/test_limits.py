@@ -89,8 +89,8 @@ def test_vast_annotations(here, name, content, cause):
 
 def test_too_many_outlines(here):
     write_slide(here / "slides/a.tif", tissue_image((512, 512)))
-    write_asap(here / "a.xml", [("Tumor", rectangle(0, 0, 9, 9))] * 50_001)
-    assert "50,000 outlines" in refusal("tile", "--regions=a.xml")
+    write_asap(here / "a.xml", [("Tumor", rectangle(0, 0, 9, 9))] * 200_001)
+    assert "200,000 outlines" in refusal("tile", "--regions=a.xml")
 
 
 def test_vast_tables(here):

@@ -10,9 +10,10 @@ import pytest
 import shapely
 import tifffile
 from PIL import Image
+from scipy import ndimage
 
 import wsimil
-from tests.builders import attributes, bag_headers, plain_tiles, read_h5, read_tumour, write_slide
+from tests.builders import attributes, bag_headers, plain_tiles, read_h5, read_tumour, write_h5, write_slide
 from tests.reference import cosines, plain_resnet50
 from wsimil.cohort.labels import read_labels
 from wsimil.cohort.members import build_cohort
@@ -57,6 +58,30 @@ def test_mosaics_from_three_scanners(here, shared):
         covered = shapely.area(shapely.intersection(shapely.box(*coords.T, *(coords + side).T), tissue))
         assert covered.sum() / tissue.area >= 0.97 and covered.min() > 0
         assert cosines(read_h5(path, "features"), plain_resnet50(slide, path)).min() >= 0.999
+
+
+def test_heatmaps_of_mosaics_line_up_on_three_scanners(here, shared):
+    """The one feature of a tile is how much of it is annotated, so the model cannot be at fault."""
+    subprocess.run([sys.executable, shared / "tools/make_cohort.py", here, "--slides=12", "--tiles=40"], check=True)
+    wsimil.tile()
+    regions = {path.stem: read_tumour(path) for path in (here / "annotations").iterdir()}
+    for path in (here / "work/tiles").glob("*.h5"):
+        coords, side = read_h5(path, "coords"), attributes(path, "coords")["patch_size_level0"]
+        boxes, region = shapely.box(*coords.T, *(coords + side).T), regions.get(path.stem, shapely.Polygon())
+        on_tumour = shapely.area(shapely.intersection(boxes, region)) > 0.2 * side**2
+        write_h5(here / "in" / path.name, features=9.0 * on_tumour[:, None], coords=coords)
+    (here / "plain.csv").write_text("".join(f"{path.stem},{int(path.stem in regions)}\n" for path in here.glob("in/*")))
+    wsimil.import_features("in", encoder="x"), wsimil.train(labels="plain.csv", folds=2, epochs=15, lr=3e-3, name="run")
+    wsimil.heatmap(regions)
+    assert len({attributes(here / f"work/tiles/{key}.h5", "coords")["level0_mpp"] for key in regions}) == 3
+    for slide_id in regions:
+        with Image.open(here / f"work/runs/run/heatmaps/{slide_id}_contribution_1.png") as image:
+            picture = np.asarray(image, int)[84:-260]
+        tissue, heat = picture[:, 20:850], picture[:, 870:1700]
+        inside = ndimage.binary_fill_holes(heat.max(-1) < 30)
+        orange, is_tiled = heat[..., 0] - heat[..., 2] > 60, heat[..., 0] != heat[..., 2]
+        assert orange[inside].mean() > 0.7 and inside[orange].mean() > 0.4
+        assert is_tiled[np.ptp(tissue, axis=-1) > 30].mean() > 0.95
 
 
 def test_camelyon_annotations_give_valid_regions(shared):

@@ -9,14 +9,17 @@ if TYPE_CHECKING:
     from wsimil.checks.doctor import doctor
     from wsimil.checks.status import status
     from wsimil.evaluation.comparison import compare
-    from wsimil.evaluation.stage import evaluate
     from wsimil.exchange.export import export
     from wsimil.exchange.stage import import_features
     from wsimil.features.stage import extract
+    from wsimil.prediction.stage import predict
+    from wsimil.reports.stage import evaluate
     from wsimil.slides.stage import tile
     from wsimil.studies.stage import study
     from wsimil.training.saved import load_model
     from wsimil.training.stage import train
+    from wsimil.viewer.server import view
+    from wsimil.visuals.heatmaps import heatmap
 
 __all__ = [
     "WsimilError",
@@ -25,12 +28,15 @@ __all__ = [
     "evaluate",
     "export",
     "extract",
+    "heatmap",
     "import_features",
     "load_model",
+    "predict",
     "status",
     "study",
     "tile",
     "train",
+    "view",
 ]
 
 _HOMES = {
@@ -41,7 +47,10 @@ _HOMES = {
     "status": "checks.status",
     "doctor": "checks.doctor",
     "train": "training.stage",
-    "evaluate": "evaluation.stage",
+    "evaluate": "reports.stage",
+    "heatmap": "visuals.heatmaps",
+    "view": "viewer.server",
+    "predict": "prediction.stage",
     "compare": "evaluation.comparison",
     "study": "studies.stage",
     "load_model": "training.saved",

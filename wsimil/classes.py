@@ -10,10 +10,14 @@ _POSITIVE_NAMES = ("tumor", "tumour", "metastasis", "malignant", "cancer", "posi
 
 def positive_class(classes: Sequence[str], named: str | None) -> tuple[int, bool]:
     """The positive class's number, and whether it is only a guess."""
-    keys = [folded(name) for name in classes]
     if named is not None:
-        if folded(named) not in keys:
-            raise WsimilError(f"--positive {named} is not one of the classes. Choose from: {listing(classes)}.")
-        return keys.index(folded(named)), False
-    recognised = [index for index, key in enumerate(keys) if key in _POSITIVE_NAMES]
+        return class_number(classes, named, "--positive"), False
+    recognised = [index for index, name in enumerate(classes) if folded(name) in _POSITIVE_NAMES]
     return (recognised[0], False) if len(recognised) == 1 else (len(classes) - 1, True)
+
+
+def class_number(classes: Sequence[str], named: str, option: str) -> int:
+    keys = [folded(name) for name in classes]
+    if folded(named) not in keys:
+        raise WsimilError(f"{option} {named} is not one of the classes. Choose from: {listing(classes)}.")
+    return keys.index(folded(named))

@@ -53,6 +53,11 @@ def name_key(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
+def file_stem(text: str, unsafe: str = "") -> str:
+    """Text as part of a visible file's name. Unlike in `folder_name`, different texts stay different."""
+    return re.sub(rf"^\.|[/\\\0-\x1f{re.escape(unsafe)}]", lambda found: f"%{ord(found[0]):02X}", text)
+
+
 def folder_name(text: str) -> str:
     """A name that stays one visible folder on every file system."""
     return re.sub(r"[^\w.+=@-]+", "-", text).strip(".-") or "unnamed"

@@ -22,6 +22,7 @@ def test_demo_then_the_examples_on_its_cohort(here, monkeypatch, capsys):
     result = run_cli("demo", "--slides", 12)
     assert result.returncode == 0, result.stderr
     assert "synthetic" in result.stdout and "PG@5" in result.stdout and "\x1b" not in result.stderr
+    assert Path(result.stdout.split()[-1]).read_text().startswith("<!doctype html>")
     monkeypatch.chdir("wsimil-demo")
     metrics = json.loads(Path("work/runs/resnet50-abmil-cia-random/metrics.json").read_text())
     assert metrics["classification"]["auc"]["n"] == 4
@@ -80,7 +81,20 @@ def test_no_torch_where_none_is_needed(here, words):
 
 
 @pytest.mark.parametrize(
-    "verb", ["tile", "extract", "import_features", "export", "train", "evaluate", "compare", "study", "doctor"]
+    "verb",
+    [
+        "tile",
+        "extract",
+        "import_features",
+        "export",
+        "train",
+        "evaluate",
+        "compare",
+        "study",
+        "doctor",
+        "heatmap",
+        "predict",
+    ],
 )
 def test_every_option_reaches_the_api(verb, monkeypatch):
     expected = inspect.signature(getattr(wsimil, verb)).parameters

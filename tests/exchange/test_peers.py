@@ -5,11 +5,11 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from wsimil.encoded.feature_set import FeatureSet
 
 import wsimil
 from tests.builders import SCANNERS, attributes, read_csv, read_h5, run_cli, tissue_image, write_h5, write_slide
 from wsimil import WsimilError
-from wsimil.cohort.feature_set import FeatureSet
 
 ENCODER = "timm-test_resnet"
 BAG = np.arange(12, dtype=np.float32).reshape(4, 3)
@@ -18,9 +18,9 @@ BY_TRIDENT = {"patch_size": 256, "patch_size_level0": 512.0, "target_magnificati
 
 
 @pytest.fixture(scope="module")
-def cohort(tmp_path_factory, tiny_encoder):
+def encoded(tmp_path_factory, tiny_encoder):
     """Two scanners at 40x, one at 20x, and one whose tiles are resampled."""
-    folder = tmp_path_factory.mktemp("cohort")
+    folder = tmp_path_factory.mktemp("encoded")
     for name, scanner in [*list(SCANNERS.items())[:3], ("odd.1", {"mpp": 0.31})]:
         write_slide(folder / f"slides/{name}.tif", tissue_image((2100, 1600), (600, 0, 1500, 1000)), **scanner)
     wsimil.tile(folder / "slides", work=folder / "work")
@@ -29,11 +29,11 @@ def cohort(tmp_path_factory, tiny_encoder):
 
 
 @pytest.mark.parametrize("tool", ["clam", "trident", "stamp"])
-def test_export_then_import_gives_the_same_back(here, cohort, tool):
-    assert run_cli("export", "out", "--format", tool, "--work", cohort / "work").returncode == 0
+def test_export_then_import_gives_the_same_back(here, encoded, tool):
+    assert run_cli("export", "out", "--format", tool, "--work", encoded / "work").returncode == 0
     assert len(wsimil.import_features("out", encoder=ENCODER if tool == "clam" else None).done) == 4
-    assert len(wsimil.import_features("out", coords=True, slides=cohort / "slides").done) == 4
-    for path in (cohort / "work/features" / ENCODER).iterdir():
+    assert len(wsimil.import_features("out", coords=True, slides=encoded / "slides").done) == 4
+    for path in (encoded / "work/features" / ENCODER).iterdir():
         stored = np.float16 if tool == "stamp" else np.float32
         back, tiles = here / "work/features" / ENCODER / path.name, here / "work/tiles" / path.name
         assert np.array_equal(read_h5(back, "features"), read_h5(path, "features").astype(stored))
@@ -42,10 +42,10 @@ def test_export_then_import_gives_the_same_back(here, cohort, tool):
             assert attributes(copy, "coords") == pytest.approx(attributes(path, "coords"))
 
 
-def test_each_tool_gets_the_size_in_its_own_meaning(here, cohort):
+def test_each_tool_gets_the_size_in_its_own_meaning(here, encoded):
     for tool in ("clam", "trident", "stamp"):
-        wsimil.export(tool, format=tool, work=cohort / "work")
-    own = cohort / "work/features" / ENCODER / "aperio40.h5"
+        wsimil.export(tool, format=tool, work=encoded / "work")
+    own = encoded / "work/features" / ENCODER / "aperio40.h5"
     coords, features = read_h5(own, "coords"), read_h5(own, "features")
 
     by_clam = attributes(here / "clam/patches/aperio40.h5", "coords")
@@ -64,8 +64,8 @@ def test_each_tool_gets_the_size_in_its_own_meaning(here, cohort):
     assert np.allclose(read_h5(by_stamp, "coords"), coords * 0.2525) and read_h5(by_stamp, "feats").dtype == np.float16
 
 
-def test_export_replaces_only_its_own_files_and_nothing_stale(here, cohort):
-    shutil.copytree(cohort, here, dirs_exist_ok=True)
+def test_export_replaces_only_its_own_files_and_nothing_stale(here, encoded):
+    shutil.copytree(encoded, here, dirs_exist_ok=True)
     write_h5(here / "out/h5_files/aperio20.h5", features=BAG)
     for _ in range(2):
         report = wsimil.export("out", format="clam")
@@ -133,15 +133,15 @@ def test_imports_from_two_scales_or_encoders_are_not_trained_together(here):
         FeatureSet(here / "work/features/two", 0)
 
 
-def test_coordinates_alone_are_extracted_like_tiles(here, cohort, tiny_encoder):
-    own = cohort / "work/features" / ENCODER / "generic40.h5"
+def test_coordinates_alone_are_extracted_like_tiles(here, encoded, tiny_encoder):
+    own = encoded / "work/features" / ENCODER / "generic40.h5"
     write_h5(here / "job/patches/generic40_patches.h5", BY_TRIDENT, coords=read_h5(own, "coords"))
     write_h5(here / "job/patches/aperio40_patches.h5", BY_TRIDENT, coords=COORDS + 9000)
     with pytest.raises(WsimilError, match="need their slides"):
         wsimil.import_features("job")
-    assert "do not lie on" in wsimil.import_features("job", slides=cohort / "slides").failed["aperio40"]
-    assert wsimil.import_features("job", slides=cohort / "slides").skipped == ["generic40"]
+    assert "do not lie on" in wsimil.import_features("job", slides=encoded / "slides").failed["aperio40"]
+    assert wsimil.import_features("job", slides=encoded / "slides").skipped == ["generic40"]
     wsimil.extract(**tiny_encoder)
     assert np.array_equal(read_h5(here / "work/features" / ENCODER / own.name, "features"), read_h5(own, "features"))
     write_h5(here / "job/patches/generic40_patches.h5", BY_TRIDENT, coords=COORDS[:1])
-    assert "--overwrite" in wsimil.import_features("job", slides=cohort / "slides").failed["generic40"]
+    assert "--overwrite" in wsimil.import_features("job", slides=encoded / "slides").failed["generic40"]

@@ -73,8 +73,8 @@ def status(
         stages.append(StageStatus("extract", "", False).with_all((key, ("pending", "")) for key in tiles))
 
     outlines = find_annotations(annotations)
-    for splits in sorted(folder.root.glob("runs/*/splits.csv")):
-        stages += _run_stages(folder, RunFolder(splits.parent), features, tiles, outlines)
+    for run in folder.runs():
+        stages += _run_stages(folder, run, features, tiles, outlines)
     return stages
 
 

@@ -8,7 +8,22 @@ from typing import Annotated
 
 import typer
 
-from wsimil.cli import compare, demo, doctor, evaluate, export, extract, import_, status, study, tile, train
+from wsimil.cli import (
+    compare,
+    demo,
+    doctor,
+    evaluate,
+    export,
+    extract,
+    heatmap,
+    import_,
+    predict,
+    status,
+    study,
+    tile,
+    train,
+    view,
+)
 from wsimil.cli.options import Debug
 from wsimil.cli.output import start_output
 from wsimil.errors import WsimilError, explain
@@ -21,6 +36,9 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "extract": extract.extract,
     "train": train.train,
     "evaluate": evaluate.evaluate,
+    "heatmap": heatmap.heatmap,
+    "view": view.view,
+    "predict": predict.predict,
     "compare": compare.compare,
     "study": study.study,
     "import": import_.import_features,

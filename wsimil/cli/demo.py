@@ -4,10 +4,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 import wsimil
-from wsimil.cli import evaluate, extract, train
+from wsimil.cli import evaluate, extract, heatmap, train
 from wsimil.cli.options import Debug
 from wsimil.cli.output import finish_stage, stdout
 from wsimil.settings import DEFAULT_ANNOTATIONS, DEFAULT_LABELS, DEFAULT_SLIDES, DEFAULT_WORK
+from wsimil.store.work import Work
 
 
 def demo(
@@ -27,6 +28,10 @@ def demo(
     extract.extract(work, encoder="resnet50")
     stdout.print("\n$ wsimil train --cia random", style="bold")
     train.train(work, labels=folder / DEFAULT_LABELS, encoder="resnet50", cia="random")
+    run, annotations = "resnet50-abmil-cia-random", folder / DEFAULT_ANNOTATIONS
+    stdout.print("\n$ wsimil heatmap", style="bold")
+    heatmap.heatmap(work=work, run=run, annotations=annotations)
     stdout.print("\n$ wsimil evaluate --perturb", style="bold")
-    evaluate.evaluate(work, perturb=True, annotations=folder / DEFAULT_ANNOTATIONS)
+    evaluate.evaluate(work, run, perturb=True, annotations=annotations)
     stdout.print("\nThese figures are from synthetic slides. They show that the pipeline works, and nothing more.")
+    stdout.print(f"Open {Work(work).run(run).report}")

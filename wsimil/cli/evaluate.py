@@ -38,4 +38,6 @@ def evaluate(
     for name, metrics in wsimil.evaluate(**api_options(locals())).items():
         about = metrics["run"]
         print_figures(f"{name}: {counted(about['models'], 'model')}, positive class {about['positive']}", metrics)
-        stdout.print(f"Output: {WorkFolder(work).run(name).metrics}")
+        stdout.print(f"Output: {WorkFolder(work).run(name).metrics}\nReport: {WorkFolder(work).run(name).report}")
+    if WorkFolder(work).report.exists():
+        stdout.print(f"All runs: {WorkFolder(work).report}")

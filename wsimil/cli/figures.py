@@ -6,9 +6,7 @@ from rich.box import SIMPLE_HEAD
 from rich.table import Table
 
 from wsimil.cli.output import stdout
-from wsimil.metric_table import METRIC_KINDS
-
-_ONLY_IN_THE_FILE = ("f1_macro", "auprc_per_slide", "auprc_all_slides")
+from wsimil.metric_table import figures_in
 
 
 def print_figures(title: str, sections: dict[str, Any]) -> None:
@@ -17,14 +15,11 @@ def print_figures(title: str, sections: dict[str, Any]) -> None:
     table = Table("Metric", "Tile score", box=SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for heading in ("Mean", "SD", "95% interval", "n"):
         table.add_column(heading, justify="right")
-    for name, kind in METRIC_KINDS.items():
-        section = sections.get(kind.section) or {}
-        for score, figures in (section if kind.is_by_score else {"": section}).items():
-            if figures and name not in _ONLY_IN_THE_FILE:
-                figure, shown = figures[name], f"{{:.{kind.decimals}f}}".format
-                mean, std = ("-" if figure[key] is None else shown(figure[key]) for key in ("mean", "std"))
-                interval = " to ".join(map(shown, figure["ci95"] or ())) or "-"
-                table.add_row(kind.title, score, mean, std, interval, str(figure["n"]))
+    for _, kind, score, figure in figures_in(sections):
+        shown = f"{{:.{kind.decimals}f}}".format
+        mean, std = ("-" if figure[key] is None else shown(figure[key]) for key in ("mean", "std"))
+        interval = " to ".join(map(shown, figure["ci95"] or ())) or "-"
+        table.add_row(kind.title, score, mean, std, interval, str(figure["n"]))
     stdout.print(table, soft_wrap=False)
     if sections["faithfulness"]:
         stdout.print("Lower is better for AUPC, higher for the rest.")

@@ -25,12 +25,23 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Redo finished work, even
 SlideMpp = Annotated[
     str | None, Option(help="um/px for slides that state none, or a table of slide_id and mpp that overrides.")
 ]
+AllowUpsampling = Annotated[bool, Option("--allow-upsampling", help="Tile slides that are too coarse.")]
+Regions = Annotated[
+    Path | None, Option(help="A folder of each slide's outlines or mask, to tile in place of the tissue found.")
+]
+Weights = Annotated[Path | None, Option(help="A local weights file, in place of the download.")]
+MovedSlides = Annotated[Path | None, Option(help="Where the slides are, if they have moved since tiling.")]
+OneRun = Annotated[str | None, Option(help="A run's name.", show_default="the only one")]
+Score = Annotated[str | None, Option(help="contribution or attention.", show_default="contribution, if there is one")]
+ClassName = Annotated[
+    str | None, Option("--class", help="Whose evidence to show.", show_default="the positive one, or each slide's own")
+]
 Positive = Annotated[str | None, Option(help="The positive (annotated) class.", show_default="by its name")]
 
 Perturb = Annotated[bool, Option("--perturb", help="Remove the top tiles step by step: AUPC and AOPCR.")]
 AnnotationFolder = Annotated[
     Path | None,
-    Option(help="A folder of XML or GeoJSON outlines, for AUPRC, PG@5 and FROC.", show_default=DEFAULT_ANNOTATIONS),
+    Option(help="A folder of XML or GeoJSON outlines of the tumour.", show_default=DEFAULT_ANNOTATIONS),
 ]
 Group = Annotated[
     list[str] | None, Option(help="What an annotation group is: NAME=tumor, =exclude or =ignore. Repeatable.")

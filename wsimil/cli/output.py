@@ -32,7 +32,7 @@ def start_output() -> None:
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 
 
-def finish_stage(verb: str, report: Report) -> None:
+def finish_stage(verb: str, report: Report, *more_lines: str) -> None:
     """Print what became of the slides, and exit with 1 if any failed."""
     parts = [f"{verb} {counted(len(report.done), 'slide')} ({counted(report.tiles, 'tile')}) in {report.seconds:.1f} s"]
     if report.skipped:
@@ -41,6 +41,6 @@ def finish_stage(verb: str, report: Report) -> None:
         parts.append(f"{len(report.empty):,} without tissue ({listing(report.empty)})")
     if report.failed:
         parts.append(f"{len(report.failed):,} failed ({listing(report.failed)})")
-    stdout.print(f"{'; '.join(parts)}. Output: {report.folder}")
+    stdout.print(f"{'; '.join(parts)}. Output: {report.folder}", *more_lines, sep="\n")
     if report.failed:
         raise typer.Exit(1)

@@ -4,9 +4,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 import wsimil
-from wsimil.cli.options import WORK, Debug, Overwrite, SlideMpp, Work, Workers, api_options
+from wsimil.cli.options import WORK, AllowUpsampling, Debug, Overwrite, Regions, SlideMpp, Work, Workers, api_options
 from wsimil.cli.output import finish_stage
 from wsimil.settings import DEFAULT_MPP_TOLERANCE, DEFAULT_SLIDES, PRESETS, Segmentation, Tiling
+from wsimil.store.work import Work as WorkFolder
 
 
 def tile(
@@ -25,7 +26,7 @@ def tile(
             help="How far the scale may be off before tiles are resampled.", show_default=str(DEFAULT_MPP_TOLERANCE)
         ),
     ] = None,
-    allow_upsampling: Annotated[bool, Option("--allow-upsampling", help="Tile slides that are too coarse.")] = False,
+    allow_upsampling: AllowUpsampling = False,
     preset: Annotated[str | None, Option(help=f"Segmentation settings: {', '.join(PRESETS)}.")] = None,
     saturation: Annotated[
         int | None, Option(help="Tissue is above this saturation (0-255).", show_default=str(Segmentation.saturation))
@@ -37,9 +38,7 @@ def tile(
         float | None, Option(help="The share of a tile that must be tissue.", show_default=str(Segmentation.min_tissue))
     ] = None,
     keep_ink: Annotated[bool, Option("--keep-ink", help="Tile pen marks and dark edges too.")] = False,
-    regions: Annotated[
-        Path | None, Option(help="A folder of each slide's outlines or mask, to tile in place of the tissue found.")
-    ] = None,
+    regions: Regions = None,
     group: Annotated[
         list[str] | None, Option(help="What a group in --regions is: NAME=include, =exclude or =ignore. Repeatable.")
     ] = None,
@@ -49,4 +48,5 @@ def tile(
 ) -> None:
     """Find the tissue on each slide and lay a grid of tiles over it."""
     slides = slides or [Path(DEFAULT_SLIDES)]
-    finish_stage("Tiled", wsimil.tile(**api_options(locals())))
+    report = wsimil.tile(**api_options(locals()))
+    finish_stage("Tiled", report, f"Check the tissue in {WorkFolder(work).contact_sheet}")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from wsimil.errors import WsimilError, differences
-from wsimil.store.features import FeaturesHeader, read_feature_coords, read_features, read_features_header
+from wsimil.store.features import IMPORTED, FeaturesHeader, read_feature_coords, read_features, read_features_header
 from wsimil.store.tiles import Geometry
 from wsimil.store.work import slide_files
 
@@ -24,10 +24,7 @@ class FeatureSet:
         first, *others = sorted(with_tiles, key=lambda slide_id: not self.headers[slide_id].geometry.tile_size)
         self.description = _description(self.headers[first])
         for slide_id in others:
-            own = _description(self.headers[slide_id])
-            # An import may not know a slide's scale.
-            wanted = {key: value for key, value in self.description.items() if own["size"] or key not in _SCALE}
-            if changes := differences(own, wanted):
+            if changes := mismatch(_description(self.headers[slide_id]), self.description):
                 raise WsimilError(
                     f"{self._paths[slide_id]} cannot be trained on beside {self._paths[first].name}: it has {changes}. "
                     "Remove the odd files, or extract or import them again with --overwrite."
@@ -52,6 +49,13 @@ def describe_features(encoder: str, weights_hash: str, width: int, geometry: Geo
     """What all the bags of a model must share. Width alone says little: UNI and ResNet50 both give 1024."""
     scale = dict(zip(_SCALE, (geometry.tile_size, geometry.requested_mpp, geometry.overlap), strict=True))
     return {"encoder": encoder, "weights_hash": weights_hash, "width": width} | scale
+
+
+def mismatch(own: dict[str, Any], wanted: dict[str, Any]) -> str:
+    """How two descriptions differ. An import may not know its scale, and its encoder's name is only the user's."""
+    unknown: tuple[str, ...] = () if own["size"] and wanted["size"] else _SCALE
+    unknown += ("encoder",) * own["weights_hash"].startswith(IMPORTED)
+    return differences(own, {key: value for key, value in wanted.items() if key not in unknown})
 
 
 def _description(header: FeaturesHeader) -> dict[str, Any]:

@@ -82,6 +82,16 @@ def read_labels(
     return LabelTable(path, table.header[label], rows, case is not None, next(hints, ""), is_older or is_newer)
 
 
+def read_cases(path: Path, slide_ids: Collection[str], case_column: str | None) -> dict[str, str]:
+    """Only the slides' patients. `case_column` is used if the table has it."""
+    table, match = read_table(path, slide_ids=slide_ids), slide_matcher(slide_ids)
+    slide, named = table.slide_column(slide_ids), table.find(*filter(None, [case_column]))
+    case = _case_column(table) if named is None else named
+    if case is None:
+        raise WsimilError(f"{path} has no column of patients. Name it case_id.")
+    return {match(row[slide]): row[case] for row in table.rows if row[case]}
+
+
 def _with_a_row_per_slide(table: Table) -> Table:
     """TransMIL's tables have a list of slides and a list of labels for each side of the split."""
     lists = {side: (table.find(side), table.find(f"{side}_label")) for side in ("train", "val", "test")}

@@ -19,7 +19,7 @@ _PUBLIC_IDS = re.compile(r"^(TCGA-\w{2}-\w{4}|C3[LN]-\d{5}|patient_\d+(?=_node_)
 def find_patients(table: LabelTable, slide_fingerprints: Mapping[str, str], pattern: str | None) -> dict[str, str]:
     """Each slide's patient: from the user's pattern, else the table, else the slide's id."""
     slide_ids = list(slide_fingerprints)
-    public = {slide_id: _public_case(slide_id) for slide_id in slide_ids}
+    public = {slide_id: public_case(slide_id) for slide_id in slide_ids}
     if pattern is not None:
         cases = by_pattern(slide_ids, pattern, "--case-pattern")
     else:
@@ -63,7 +63,7 @@ def _joined(cases: dict[str, str], marks: Mapping[str, str], reason: str) -> dic
     return {slide_id: final(case) for slide_id, case in cases.items()}
 
 
-def _public_case(slide_id: str) -> str:
+def public_case(slide_id: str) -> str:
     found = _PUBLIC_IDS.match(slide_id)
     return found[1] if found else ""
 

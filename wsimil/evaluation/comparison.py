@@ -6,9 +6,9 @@ from wsimil.errors import listing, require
 from wsimil.evaluation.agreement import agreement_estimates
 from wsimil.evaluation.annotations import find_annotations
 from wsimil.evaluation.estimates import nested_figures, paired_differences
-from wsimil.evaluation.evaluator import Evaluator, Metrics, unfinished, with_nulls
+from wsimil.evaluation.evaluator import Evaluator, Metrics, with_nulls
 from wsimil.settings import DEFAULT_WORK
-from wsimil.store.runs import FinishedFold, finished_folds_of, write_json
+from wsimil.store.runs import FinishedFold, trained_folds, write_json
 from wsimil.store.work import PathLike, Work
 
 
@@ -28,9 +28,7 @@ def compare(
     """Each figure of `run` less that of `baseline`, and how alike their attention is. Both are evaluated first."""
     folder = Work(work)
     places = [folder.find_runs(name)[0] for name in (run, baseline)]
-    folds = [finished_folds_of(place) for place in places]
-    for place, own_folds in zip(places, folds, strict=True):
-        require(bool(own_folds), unfinished([place]))
+    folds = list(map(trained_folds, places))
     odd = sorted({slide_id for slide_id, *_ in _tested(folds[0]) ^ _tested(folds[1])})
     require(
         not odd,

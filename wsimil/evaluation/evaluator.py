@@ -16,6 +16,7 @@ from wsimil.evaluation.scores import SCORES
 from wsimil.evaluation.truth import Truth
 from wsimil.metrics.intervals import PatientDraws
 from wsimil.store.evaluations import SlideResults, read_evaluation, write_evaluation
+from wsimil.store.fingerprint import fingerprint
 from wsimil.store.hdf5 import if_readable
 from wsimil.store.jobs import working_in
 from wsimil.store.runs import FinishedFold, finished_folds_of, write_json
@@ -34,6 +35,7 @@ class MeasuredRun:
     estimates: Estimates
     metrics: Metrics  # as in metrics.json
     removals: Sequence[SlideResults]  # by fold; empty without curves
+    localized: Sequence[SlideResults]  # by fold; empty without annotations
     truth: Truth | None
 
 
@@ -77,10 +79,15 @@ class Evaluator:
             own_sections = {name: by_fold[index] for name, by_fold in sections.items()}
             write_evaluation(fold.folder.evaluation, fold.outcome.fingerprint, origin, own_sections)
         about = {"name": run.path.name, "classes": classes, "positive": classes[positive], "models": len(folds)}
+        about["test_fingerprint"] = fingerprint(
+            *sorted(repr((s.slide_id, s.bag_id, int(s.label))) for s in slides.values())
+        )
         metrics = {"run": about} | with_nulls(nested_figures(estimates))
         metrics["untiled_tumour"] = truth.report_untiled() if truth else None
         write_json(run.metrics, metrics)
-        return MeasuredRun(folds, positive, draws, estimates, metrics, removals, truth)
+        return MeasuredRun(
+            folds, positive, draws, estimates, metrics, removals, sections.get("localization", []), truth
+        )
 
     def _removals(self, folds: Sequence[FinishedFold]) -> list[SlideResults]:
         """Curves can take hours, so each fold's are written at once, and stand as long as its model does."""
@@ -99,10 +106,6 @@ class Evaluator:
         results = removal_results(fold, self.work, self.device)
         write_evaluation(fold.folder.evaluation, fold.outcome.fingerprint, {}, {"faithfulness": results})
         return results
-
-
-def unfinished(runs: Sequence[RunFolder]) -> str:
-    return f"Training has not finished in {listing(run.path for run in runs)}. Run the same `wsimil train` again."
 
 
 def with_nulls(figures: Metrics) -> Metrics:

@@ -39,11 +39,10 @@ class Truth:
         by_id = {slide.slide_id: slide for slide in slides}
         self._annotations, self._files = annotations, annotations.files(by_id)
         regions = {
-            key: annotations.tumour(self._files[key], (slide.bounds_x, slide.bounds_y))
-            if key in self._files
-            else shapely.Polygon()
+            key: annotations.tumour(self._files[key], slide.bounds_corner) if key in self._files else shapely.Polygon()
             for key, slide in by_id.items()
         }
+        self.drawn = regions  # whether they count or not
         unplaced = [key for key, slide in by_id.items() if not slide.patch_size_level0]
         unknown = [key for key, slide in by_id.items() if slide.label == positive and regions[key].is_empty]
         at_odds = [key for key, slide in by_id.items() if slide.label != positive and not regions[key].is_empty]
@@ -76,7 +75,7 @@ class Truth:
         if region.is_empty:
             return SlideTruth(np.zeros(len(coords), bool), centres, find_lesions(region, coords) if mpp else None)
         path, known = self._files[slide.slide_id], self._annotations.on_tiles
-        key = path, fingerprint(coords, repr((side, mpp, slide.bounds_x, slide.bounds_y)))
+        key = path, fingerprint(coords, repr((side, mpp, slide.bounds_corner)))
         if key not in known:
             try:
                 lesions = None if centres is None else find_lesions(scale(region, mpp, mpp, origin=(0, 0)), centres)

@@ -11,6 +11,7 @@ from wsimil.exchange.reading import read_incoming
 from wsimil.progress import Advance
 from wsimil.runner import SlideJob
 from wsimil.settings import Tiling
+from wsimil.slides.contact_sheet import write_contact_sheet
 from wsimil.slides.overview import read_overview
 from wsimil.slides.parts import slide_fingerprint
 from wsimil.slides.preview import preview_downsample, preview_jpeg
@@ -41,7 +42,7 @@ class CoordsImport:
         return list(map(job, self._sources))
 
     def report(self) -> None:
-        """Whatever is unknown fails its slide, so nothing is left to say."""
+        write_contact_sheet(self._work)
 
     def _source(self, slide_id: str) -> dict[str, str]:
         return {"imported": fingerprint(self._sources[slide_id].fingerprint, self._placer.question(slide_id))}

@@ -2,7 +2,6 @@
 
 import logging
 from collections import Counter
-from contextlib import nullcontext
 from pathlib import Path
 
 from wsimil.errors import WsimilError, counted, listing, require
@@ -10,8 +9,7 @@ from wsimil.exchange.finding import Files
 from wsimil.exchange.placing import Placer
 from wsimil.exchange.reading import read_incoming
 from wsimil.runner import SlideJob
-from wsimil.slides.slide import Slide
-from wsimil.store.features import IMPORTED, FeaturesOrigin, read_features_header, write_features
+from wsimil.store.features import FeaturesOrigin, read_features_header, write_features
 from wsimil.store.fingerprint import fingerprint
 from wsimil.store.hdf5 import if_readable
 from wsimil.store.work import slide_file, slide_files
@@ -68,13 +66,11 @@ class FeaturesImport:
                 f"{path} holds other features than {incoming.source}. "
                 "Choose another --encoder name, or pass --overwrite to replace them."
             )
-        wants_slide = self._placer.slides is not None and incoming.coords is not None
-        with Slide(self._placer.slide(slide_id)) if wants_slide else nullcontext() as slide:
-            placed = self._placer.place(slide_id, incoming, slide)
+        placed = self._placer.placed(slide_id, incoming)
         if before and before.geometry.patch_size_level0 and placed.coords is None:
             return before.count  # the same features are there already, and with their coordinates
         origin = FeaturesOrigin(
-            self._target.name, f"{IMPORTED} {incoming.encoder}".strip(), content, self._source(slide_id), incoming.tool
+            self._target.name, incoming.weights_hash, content, self._source(slide_id), incoming.tool
         )
         count, width = features.shape
         batches = [features] if count else []

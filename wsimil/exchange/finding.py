@@ -61,6 +61,20 @@ def find_files(folder: Path, encoder: str | None, patches: Path | None, coords_o
     return Found({key: Files(path, patch_files.get(key)) for key, path in found.items()}, True, _encoder_of(place))
 
 
+def feature_files(places: Iterable[Path], leave_out: Path) -> dict[str, Files]:
+    """Among these files, and in these folders."""
+    found: list[tuple[str, Files]] = []
+    for place in places:
+        require(place.exists(), f"{place} does not exist. Name the slides or feature files, or their folder.")
+        if place.is_dir():
+            require(any(_sets(place, leave_out)[0]), f"{place} holds neither slides nor features. Check the path.")
+            found += find_files(place, None, None, False, leave_out).by_slide.items()
+        else:
+            found += ((slide_id, Files(path)) for slide_id, path in _by_id([place]).items())
+    by_slide_id((slide_id, files.main) for slide_id, files in found)  # which refuses two files with one id
+    return dict(found)
+
+
 def _sets(folder: Path, work: Path) -> tuple[dict[Path, list[Path]], dict[Path, list[Path]]]:
     """Files of features and of coordinates, each by the folder that makes them one set."""
     features, coordinates = defaultdict(list), defaultdict(list)

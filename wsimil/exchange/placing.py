@@ -1,6 +1,7 @@
 """Filling in what imported files do not state, from the slides and the user."""
 
 from collections.abc import Collection
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -53,6 +54,12 @@ class Placer:
         slides = self.slides or {}
         require(slide_id in slides, f"No slide is named {slide_id}. Give --slides a folder that has them all.")
         return slides[slide_id]
+
+    def placed(self, slide_id: str, incoming: Incoming) -> Placed:
+        """Opens the slide, where there is one and it can tell anything."""
+        wants_slide = self.slides is not None and incoming.coords is not None
+        with Slide(self.slide(slide_id)) if wants_slide else nullcontext() as slide:
+            return self.place(slide_id, incoming, slide)
 
     def place(self, slide_id: str, incoming: Incoming, slide: Slide | None) -> Placed:
         geometry, coords, source = incoming.geometry, incoming.coords, "table"

@@ -11,6 +11,7 @@ from wsimil import limits
 from wsimil.errors import WsimilError, listing, require
 from wsimil.exchange import clam, stamp, trident
 from wsimil.exchange.finding import Files
+from wsimil.store.features import IMPORTED
 from wsimil.store.foreign import Attributes, ForeignHeader, read_foreign, require_bag_size
 from wsimil.store.tiles import Geometry
 
@@ -27,6 +28,10 @@ class Incoming:
     coords: np.ndarray | None  # in level-0 pixels; STAMP's are in micrometres
     geometry: Geometry  # as far as the files state it
     encoder: str = ""
+
+    @property
+    def weights_hash(self) -> str:
+        return f"{IMPORTED} {self.encoder}".strip()
 
 
 def read_incoming(files: Files, with_features: bool) -> Incoming:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wsimil.devices import has_native_bf16, out_of_memory
+from wsimil.devices import has_native_bf16, needing_memory, out_of_memory
 from wsimil.errors import WsimilError, require, require_choice
 from wsimil.features.loading import Encoder, feature_width, load_encoder
 from wsimil.features.optimise import optimised
@@ -44,7 +44,8 @@ class Engine:
         self.encoder, self.device, self.precision = encoder, device, precision
         self.batch_size, self.dtype = batch_size, dtype
         self._preprocess = Preprocessor(encoder.preprocessing, device)
-        self._model = optimised(encoder.model, device, PRECISIONS[precision], batch_size)
+        with needing_memory(device):
+            self._model = optimised(encoder.model, device, PRECISIONS[precision], batch_size)
         self._tiles_that_fit = batch_size
         self._fp32_model: nn.Module | None = None
         self._gpu_turn, self._fp32_loading = threading.Lock(), threading.Lock()

@@ -40,12 +40,19 @@ class Extractor:
                 device=str(engine.device),
                 batch_size=engine.batch_size,
                 workers=self.workers,
+                settings=tiles.origin.settings | self._settings,
             )
             damage = Damage(path, coords)
             batches = self._batches(reader, len(coords), damage, advance)
             write_features(target, batches, engine.width, engine.dtype, len(coords), coords, geometry, origin)
         damage.report()
         return len(coords) - len(damage.causes)
+
+    @property
+    def _settings(self) -> dict[str, object]:
+        engine, weights = self.engine, self.engine.encoder.weights
+        numbers = {"precision": engine.precision, "dtype": engine.dtype, "reference_pixels": self.reference_pixels}
+        return numbers | {"weights": str(weights.absolute()) if weights else ""}
 
     def _batches(self, reader: SquareReader, count: int, damage: Damage, advance: Advance) -> Iterator[np.ndarray]:
         """Each batch's features in order, with enough batches under way to keep every worker busy."""

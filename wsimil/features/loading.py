@@ -1,9 +1,11 @@
 """Building an encoder and loading its weights. Every weight must fit; nothing is ever left random."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import timm
 import torch
 import torchvision
@@ -47,6 +49,20 @@ def load_encoder(spec: EncoderSpec, weights: Path | None) -> Encoder:
     unused_layers = (*spec.left_out, *([classifier] if isinstance(classifier, str) else classifier))
     state = {key: value for key, value in state.items() if not key.startswith(tuple(f"{n}." for n in unused_layers))}
     _require_fit(model, state, spec, weights or hub)
+    return _with_weights(spec, model, state, weights)
+
+
+def encoder_from_state(spec: EncoderSpec, stored: Mapping[str, np.ndarray]) -> Encoder:
+    """A fine-tuned one, from the state dict of its `Encoder.model`."""
+    model, state = _architecture(spec), {key: torch.tensor(values) for key, values in stored.items()}
+    if spec.pooling == "class+mean":
+        state = {key.removeprefix("transformer."): values for key, values in state.items()}
+    _require_fit(model, state, spec, "The run")
+    return _with_weights(spec, model, state, None)
+
+
+def _with_weights(spec: EncoderSpec, model: nn.Module, state: dict[str, Tensor], weights: Path | None) -> Encoder:
+    config = getattr(model, "pretrained_cfg", {})
     model.load_state_dict(state, assign=True)
     model.float().eval().requires_grad_(False)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from wsimil.devices import choose_device, needing_memory
+from wsimil.devices import choose_device
 from wsimil.errors import WsimilError, differences, require_choice
 from wsimil.features.encoders import encoder_spec
 from wsimil.features.engine import Engine, choose_batch_size, choose_precision
@@ -51,13 +51,18 @@ def extract(
     tiled = TiledSlides(folder, None if slides is None else Path(slides))
 
     loaded = load_encoder(spec, None if weights is None else Path(weights))
-    wanted, target = {"encoder": spec.name, "weights_hash": loaded.weights_hash}, folder.features(spec.name)
-    with needing_memory(torch_device):
-        engine = Engine(loaded, torch_device, precision, batch_size, dtype)
+    engine = Engine(loaded, torch_device, precision, batch_size, dtype)
+    return extract_with(engine, tiled, folder, reader == "openslide", workers, overwrite)
 
-    with working_in(target, (wanted, reader)), _one_core_each(workers) as pool:
-        extractor = Extractor(engine, pool, workers, reference_pixels=reader == "openslide")
-        finished = set() if overwrite else _finished(target, tiled.headers, wanted, extractor.reference_pixels)
+
+def extract_with(
+    engine: Engine, tiled: TiledSlides, work: Work, reference_pixels: bool, workers: int, overwrite: bool
+) -> Report:
+    name = engine.encoder.spec.name
+    wanted, target = {"encoder": name, "weights_hash": engine.encoder.weights_hash}, work.features(name)
+    with working_in(target, (wanted, reference_pixels)), _one_core_each(workers) as pool:
+        extractor = Extractor(engine, pool, workers, reference_pixels)
+        finished = set() if overwrite else _finished(target, tiled.headers, wanted, reference_pixels)
 
         def job(slide_id: str, listed: TilesHeader | None) -> SlideJob:
             def run(advance: Advance) -> int:

@@ -11,8 +11,9 @@ from wsimil.store.work import Work, slide_files
 
 
 class TiledSlides:
-    def __init__(self, work: Work, moved_to: Path | None) -> None:
-        self.files = slide_files(work.tiles)
+    def __init__(self, work: Work, moved_to: Path | None, only: dict[str, Path] | None = None) -> None:
+        """With `only`, just those slides, which are at those paths."""
+        self.files = {key: path for key, path in slide_files(work.tiles).items() if only is None or key in only}
         require(bool(self.files), f"{work.root} holds no tiles. Run `wsimil tile` first, or pass --work.")
         self.headers = {slide_id: if_readable(read_tiles_header, path) for slide_id, path in self.files.items()}
         one_of_each = {header.geometry.tiling: self.files[key].name for key, header in self.headers.items() if header}
@@ -21,7 +22,7 @@ class TiledSlides:
             f"{work.tiles} mixes tile sizes or scales, as in {listing(one_of_each.values())}. "
             "Run `wsimil tile --overwrite` on all of its slides, or remove the odd files.",
         )
-        self._work, self._moved = work, None if moved_to is None else find_slides([moved_to], work.folders)
+        self._work, self._moved = work, only if moved_to is None else find_slides([moved_to], work.folders)
 
     def slide(self, slide_id: str, tiles: TilesHeader) -> Path:
         """The very file that was tiled: coordinates mean nothing on another."""

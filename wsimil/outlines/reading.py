@@ -90,6 +90,9 @@ def read_drawing(file: DrawnFile) -> Drawing:
     is_xml = file.name.lower().endswith(".xml")
     # Counted in the text, since parsing millions of them would take minutes and gigabytes.
     nodes = text.count("<") if is_xml else max(text.count("[") + text.count("{"), text.count(",") // 3)
+    drawing.require_within(text.count("<Coordinate ") + text.count("<Vertex "), limits.ANNOTATION_VERTICES, "vertices")
+    outlines = text.count("<Annotation ") + text.count("<Region ") if is_xml else text.count('"coordinates"')
+    drawing.require_within(outlines, limits.ANNOTATION_OUTLINES, "outlines")
     if nodes > limits.ANNOTATION_VERTICES + 10 * limits.ANNOTATION_OUTLINES:
         drawing.require_within(nodes, limits.ANNOTATION_VERTICES, "vertices")
     if is_xml:

@@ -25,6 +25,7 @@ class Overview:
     rgb: np.ndarray
     downsample: float  # level-0 pixels per pixel
     unread: list[Square] = field(default_factory=list)  # damaged on every level, and shown as background
+    corner: tuple[int, int] = (0, 0)
 
     def reduced(self, factor: int) -> "Overview":
         if factor == 1:
@@ -33,21 +34,31 @@ class Overview:
         bottom, right = (-length % factor for length in self.rgb.shape[:2])
         padded = cv2.copyMakeBorder(self.rgb, 0, bottom, 0, right, cv2.BORDER_REPLICATE)
         small = cv2.resize(padded, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
-        return Overview(small, self.downsample * factor, self.unread)
+        return Overview(small, self.downsample * factor, self.unread, self.corner)
 
 
-def read_overview(slide: Slide, downsample: float, between_blocks: Callable[[], object] = lambda: None) -> Overview:
-    """Read block by block, so that a slide with no small level needs little more memory than the result."""
+def read_overview(
+    slide: Slide,
+    downsample: float,
+    between_blocks: Callable[[], object] = lambda: None,
+    corner: tuple[int, int] = (0, 0),
+    extent: tuple[int, int] | None = None,
+) -> Overview:
+    """Of the whole slide, or of an `extent` of level-0 pixels.
+
+    It is read block by block, so that a slide with no small level needs little more memory than the result.
+    """
     level = best_level(slide.downsamples, downsample)
     level_downsample = slide.downsamples[level]
     factor = max(round(downsample / level_downsample), 1)
-    width, height = (-(-length // factor) for length in slide.level_sizes[level])
+    level_size = slide.level_sizes[level] if extent is None else [round(side / level_downsample) for side in extent]
+    width, height = (max(-(-length // factor), 1) for length in level_size)
     cell = min(-(-_BLOCK_SIDE // factor), max(width, height))  # a block's side in the overview
     cells = np.array([(x, y) for y in range(0, height, cell) for x in range(0, width, cell)])
-    corners = np.rint(cells * factor * level_downsample).astype(np.int64)
+    corners = np.rint(cells * factor * level_downsample).astype(np.int64) + corner
     reader = fastest_reader(slide, level, corners, cell * factor, max_reduction=factor)
 
-    overview = Overview(np.empty((height, width, 3), np.uint8), level_downsample * factor)
+    overview = Overview(np.empty((height, width, 3), np.uint8), level_downsample * factor, [], corner)
     block = np.empty((1, reader.side, reader.side, 3), np.uint8)
     for index, (x, y) in enumerate(cells.tolist()):
         between_blocks()
@@ -64,7 +75,7 @@ def _salvage(slide: Slide, overview: Overview, level: int, x: int, y: int, cells
     """
     if x >= overview.rgb.shape[1] or y >= overview.rgb.shape[0]:
         return
-    corner = round(x * overview.downsample), round(y * overview.downsample)
+    corner = overview.corner[0] + round(x * overview.downsample), overview.corner[1] + round(y * overview.downsample)
     side = round(cells * overview.downsample / slide.downsamples[level])
     try:
         _paste(overview, x, y, slide.read(corner, level, side, (cells, "box")))

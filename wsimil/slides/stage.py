@@ -11,6 +11,7 @@ from wsimil.errors import WsimilError, differences, listing, require, require_ch
 from wsimil.resources import worker_count
 from wsimil.runner import Report, SlideJob, run_slides
 from wsimil.settings import DEFAULT_MPP_TOLERANCE, DEFAULT_SLIDES, DEFAULT_WORK, MPP_AT_1X, PRESETS, Tiling
+from wsimil.slides.contact_sheet import write_contact_sheet
 from wsimil.slides.discovery import find_slides
 from wsimil.slides.parts import slide_fingerprint
 from wsimil.slides.resolution import parse_given_mpp
@@ -66,7 +67,9 @@ def tile(
     threads = worker_count(workers)
     with working_in(folder.tiles, (tiling, asked, tolerance, allow_upsampling, str(slide_mpp), str(regions), groups)):
         jobs = _jobs(tiler, paths, asked, mpp_tolerance is not None, overwrite)
-        return run_slides("tile", jobs, folder.tiles, threads)
+        report = run_slides("tile", jobs, folder.tiles, threads)
+        write_contact_sheet(folder)
+    return report
 
 
 def _regions(place: Path, slides: dict[str, Path], groups: Mapping[str, str] | None) -> "Regions":

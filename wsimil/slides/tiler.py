@@ -56,7 +56,14 @@ class Tiler:
 
         preview = self.work.preview(slide_id)
         write_bytes(preview, preview_jpeg(overview, tissue.pieces, coords, side))
-        origin = TilesOrigin(*self.work.slide_paths(path), fingerprint, mpp_source, segmentation)
+        shares = {
+            "ink": tissue.ink / max(tissue.stained, 1),
+            "untiled": tissue.crumbs / max(tissue.stained, 1),
+            "filled": len(coords) * stride**2 / math.prod(slide.size),
+            "unread": sum(side**2 for _, _, side in overview.unread) / math.prod(slide.size),
+        }
+        in_full, from_work = self.work.slide_paths(path)
+        origin = TilesOrigin(in_full, from_work, fingerprint, mpp_source, segmentation, self.mpp_tolerance, shares)
         write_tiles(slide_file(self.work.tiles, slide_id), coords, geometry, origin, tissue.pieces)
         if len(coords) == 0:
             log.warning("%s has no tile with tissue. See %s; for faint stain, lower --saturation.", path, preview)

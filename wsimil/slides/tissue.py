@@ -22,6 +22,10 @@ class Tissue:
     mask: np.ndarray  # uint8, 1 on tissue
     pieces: list[Piece]  # in level-0 pixels
     downsample: float  # level-0 pixels per mask pixel
+    # Counts of mask pixels: all that are stained, those that are ink, and those in pieces too small to keep.
+    stained: int = 0
+    ink: int = 0
+    crumbs: int = 0
 
 
 def mask_downsample(slide_mpp: float, size_level0: tuple[int, int]) -> int:
@@ -43,7 +47,8 @@ def segment(
     mask = np.zeros_like(stained)
     for piece in pieces:
         cv2.fillPoly(mask, piece, (1,))
-    return Tissue(mask, _in_level0(pieces, downsample), downsample)
+    all_stain, not_ink, kept = map(cv2.countNonZero, (stained, stained & found, stained & found & mask))
+    return Tissue(mask, _in_level0(pieces, downsample), downsample, all_stain, all_stain - not_ink, not_ink - kept)
 
 
 def as_tissue(mask: np.ndarray, downsample: float) -> Tissue:

@@ -1,8 +1,9 @@
 """features/<encoder>/<slide_id>.h5: one feature vector per tile, beside the tiles' coordinates."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class FeaturesOrigin:
     batch_size: int = 0
     workers: int = 0
     icc_profile_applied: bool = False
+    settings: dict[str, Any] = field(default_factory=dict)  # what else a new slide's features must be made with
 
     @property
     def is_imported(self) -> bool:

@@ -30,6 +30,9 @@ class ModelOutcome:
     positive_is_guess: bool
     device: str
     fingerprint: str
+    counts: dict[str, Any]  # for each side of the split: its patients, and its slides of each class
+    inputs: dict[str, Any]  # how most of its bags were made, and how their patients were found
+    slide_fingerprints: dict[str, str]  # by which `predict` knows a slide under another name
 
 
 def write_model(
@@ -54,6 +57,10 @@ def read_model_header(path: Path) -> tuple[ModelOrigin, ModelOutcome]:
         return hdf5.read_record(file, ModelOrigin), hdf5.read_record(file, ModelOutcome)
 
 
-def read_model_weights(path: Path) -> dict[str, np.ndarray]:
+def read_model_weights(path: Path, group: str = "weights") -> dict[str, np.ndarray]:
     with hdf5.read(path, "model") as file:
-        return {name: values[()] for name, values in file["weights"].items()}
+        return {name: values[...] for name, values in file[group].items()}
+
+
+def read_model_history(path: Path) -> dict[str, np.ndarray]:
+    return read_model_weights(path, "history")

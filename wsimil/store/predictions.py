@@ -5,11 +5,13 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import groupby, pairwise
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 
 from wsimil.store import hdf5
+from wsimil.store.tiles import Geometry
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,22 @@ class SlidePrediction:
     input_fingerprint: str  # of the features, or of the tiles that a fine-tuned encoder read
     bounds_x: int  # where the scanned area starts, which is QuPath's origin
     bounds_y: int
+    tile_count: int
+    slide_fingerprint: str  # empty for an import
+
+    @staticmethod
+    def placed(geometry: Geometry, tiles: int, input_fingerprint: str, slide_fingerprint: str) -> dict[str, Any]:
+        """The fields that say where the bag came from."""
+        kept = {name: getattr(geometry, name) for name in ("patch_size_level0", "level0_mpp", "bounds_x", "bounds_y")}
+        return kept | {
+            "tile_count": tiles,
+            "input_fingerprint": input_fingerprint,
+            "slide_fingerprint": slide_fingerprint,
+        }
+
+    @property
+    def bounds_corner(self) -> tuple[int, int]:
+        return int(self.bounds_x), int(self.bounds_y)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from wsimil.errors import listing, require
 from wsimil.store.atomic import write_bytes
 from wsimil.store.hdf5 import if_readable
 from wsimil.store.models import ModelOrigin, ModelOutcome, read_model_header
@@ -17,6 +18,7 @@ from wsimil.tables.cells import csv_text
 from wsimil.tables.table import read_table
 
 _KEY_COLUMNS = ("slide_id", "case_id", "repeat", "fold")
+_HEATMAP_FILE = re.compile(r".+_(attention|contribution)(_.+)?\.(png|geojson)")
 _STUDY_FILE = re.compile(r"(results|differences|agreement)\.(md|csv|tex)|(removal|auc-aupc)(-\d+-.*)?\.png")
 
 
@@ -43,14 +45,33 @@ def write_splits(run: RunFolder, rows: Iterable[tuple[str, str, int, int, str]])
     _write_if_changed(run.splits, csv_text((*_KEY_COLUMNS, "split"), rows))
 
 
+def read_split_rows(run: RunFolder) -> list[tuple[str, str, FoldFolder, str]]:
+    """Slide, patient, fold and side, in order of fold."""
+    table = read_table(run.splits)
+    columns = [table.need([name], "Run `wsimil train` again.") for name in (*_KEY_COLUMNS, "split")]
+    rows = sorted(
+        ([row[column] for column in columns] for row in table.rows), key=lambda row: (int(row[2]), int(row[3]))
+    )
+    places = {pair: run.fold(*map(int, pair)) for pair in {(row[2], row[3]) for row in rows}}
+    return [(slide_id, case_id, places[repeat, fold], side) for slide_id, case_id, repeat, fold, side in rows]
+
+
 def planned_folds(run: RunFolder) -> dict[FoldFolder, list[str]]:
     """With the slides on any side of each."""
-    table = read_table(run.splits)
-    slide, repeat, fold = (table.need([name], "Run `wsimil train` again.") for name in ("slide_id", "repeat", "fold"))
     slide_ids = defaultdict(list)
-    for row in table.rows:
-        slide_ids[int(row[repeat]), int(row[fold])].append(row[slide])
-    return {run.fold(*pair): slide_ids[pair] for pair in sorted(slide_ids)}
+    for slide_id, _, place, _ in read_split_rows(run):
+        slide_ids[place].append(slide_id)
+    return dict(slide_ids)
+
+
+def unfinished(runs: Sequence[RunFolder]) -> str:
+    return f"Training has not finished in {listing(run.path for run in runs)}. Run the same `wsimil train` again."
+
+
+def trained_folds(run: RunFolder) -> list[FinishedFold]:
+    folds = finished_folds_of(run)
+    require(bool(folds), unfinished([run]))
+    return folds
 
 
 def finished_folds_of(run: RunFolder) -> list[FinishedFold]:
@@ -91,7 +112,16 @@ def forget_checkpoints(folder: FoldFolder) -> None:
 
 def forget_fold(run: RunFolder, folder: FoldFolder) -> None:
     """Remove a fold and the run's figures that rest on it. Files that are not wsimil's stay."""
-    for path in (run.metrics, run.predictions, folder.evaluation, folder.model, folder.predictions):
+    pictures = [path for path in run.heatmaps.glob("*") if _HEATMAP_FILE.fullmatch(path.name)]
+    for path in (
+        *pictures,
+        run.report,
+        run.metrics,
+        run.predictions,
+        folder.evaluation,
+        folder.model,
+        folder.predictions,
+    ):
         path.unlink(missing_ok=True)
     for directory in (folder.path, folder.path.parent):
         if directory.is_dir() and not any(directory.iterdir()):

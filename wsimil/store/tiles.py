@@ -1,13 +1,13 @@
 """tiles/<slide_id>.h5: a slide's tile grid and tissue outline."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from wsimil.settings import Tiling
+from wsimil.settings import DEFAULT_MPP_TOLERANCE, Tiling
 from wsimil.store import hdf5
 from wsimil.store.fingerprint import fingerprint
 
@@ -43,6 +43,13 @@ class TilesOrigin:
     slide_fingerprint: str
     mpp_source: str
     segmentation: dict[str, Any]
+    mpp_tolerance: float = DEFAULT_MPP_TOLERANCE
+    shares: dict[str, float] = field(default_factory=dict)  # what the contact sheet judges a slide by
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Beyond the tiling, what a new slide must be tiled with to be like this one."""
+        return {"segmentation": self.segmentation, "mpp_tolerance": self.mpp_tolerance}
 
 
 @dataclass(frozen=True)

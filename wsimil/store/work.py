@@ -64,6 +64,14 @@ class RunFolder:
     def metrics(self) -> Path:
         return self.path / "metrics.json"
 
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def heatmaps(self) -> Path:
+        return self.path / "heatmaps"
+
     def fold(self, repeat: int, fold: int) -> FoldFolder:
         return FoldFolder(self.path / f"repeat_{repeat}" / f"fold_{fold}")
 
@@ -76,6 +84,8 @@ class Work:
         self.root = Path(root)
         require(not self.root.is_file(), f"{root} is a file. Give --work a folder.")
         self.tiles = self.root / "tiles"
+        self.contact_sheet = self.tiles / "contact_sheet.html"
+        self.report = self.root / "report.html"
 
     @property
     def folders(self) -> list[Path]:
@@ -121,12 +131,22 @@ class Work:
             )
         return self.features(encoder or found[0])
 
+    def runs(self) -> list[RunFolder]:
+        return [RunFolder(splits.parent) for splits in sorted(self.root.glob("runs/*/splits.csv"))]
+
     def find_runs(self, name: str | None) -> list[RunFolder]:
         """The named run, or all of them."""
-        found = [splits.parent for splits in sorted(self.root.glob("runs/*/splits.csv"))]
+        found = self.runs()
         require(bool(found), f"{self.root} holds no trained run. Run `wsimil train` first, or pass --work.")
         if name is None:
-            return [RunFolder(path) for path in found]
-        names = listing(path.name for path in found)
-        require(self.run(name).path in found, f"{self.root} has no run named {name}. Give --run one of: {names}.")
+            return found
+        names = listing(run.path.name for run in found)
+        require(self.run(name) in found, f"{self.root} has no run named {name}. Give --run one of: {names}.")
         return [self.run(name)]
+
+    def find_run(self, name: str | None) -> RunFolder:
+        """The named run, or the only one there is."""
+        found = self.find_runs(name)
+        names = listing(run.path.name for run in found)
+        require(len(found) == 1, f"{self.root} holds the runs {names}. Choose one with --run.")
+        return found[0]

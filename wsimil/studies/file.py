@@ -11,8 +11,8 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from wsimil.errors import WsimilError, listing, require, require_choice
 from wsimil.evaluation.scores import SCORES
-from wsimil.evaluation.stage import evaluate
 from wsimil.metric_table import METRIC_KINDS
+from wsimil.reports.stage import evaluate
 from wsimil.settings import Recipe
 from wsimil.tables.cells import decoded
 from wsimil.training.stage import train

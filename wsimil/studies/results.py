@@ -9,9 +9,9 @@ from wsimil.evaluation.agreement import agreement_estimates
 from wsimil.evaluation.estimates import Estimates, paired_differences, pooled
 from wsimil.evaluation.evaluator import MeasuredRun
 from wsimil.evaluation.scores import scores_of
-from wsimil.metric_table import METRIC_KINDS
+from wsimil.metric_table import METRIC_KINDS, Column
 from wsimil.studies.grid import Panel
-from wsimil.studies.tables import Block, Column
+from wsimil.studies.tables import Block
 from wsimil.visuals.plots import Point, auc_against_aupc, removal_curves
 
 

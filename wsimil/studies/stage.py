@@ -11,6 +11,8 @@ from wsimil.evaluation.annotations import find_annotations
 from wsimil.evaluation.evaluator import Evaluator
 from wsimil.metric_table import METRIC_KINDS
 from wsimil.names import folder_name
+from wsimil.reports.comparison import Row, Table, comparison_page, link_to
+from wsimil.reports.run_report import write_report
 from wsimil.settings import DEFAULT_WORK
 from wsimil.store.runs import finished_folds_of, write_study
 from wsimil.store.work import PathLike, Work
@@ -63,12 +65,15 @@ def study(
     tables: dict[str, list[Block]] = defaultdict(list)
     files: dict[str, bytes] = {}
     listed: list[tuple[object, ...]] = []
+    links: dict[tuple[str, str], str] = {}  # of each row, to its first run's report
     for number, (panel, evaluator) in enumerate(zip(panels, evaluators, strict=True), 1):
         measured = defaultdict(list)
         for title, options in _runs(panel):
             log.info("Run %d of %d: %s, as %s", len(listed) + 1, len(planned), title, options["name"])
             run = evaluator.work.run(train(**options, **calling).name)
             measured[title].append(evaluator.measure(run, finished_folds_of(run)))
+            write_report(evaluator.work, run, measured[title][-1])
+            links.setdefault((panel.title, title), link_to(run, folder))
             listed.append((panel.cohort, panel.encoder, title, run.path.name))
         results = PanelResults(panel, measured, metrics, asked.scores)
         for name, block in results.blocks(pairs).items():
@@ -81,8 +86,21 @@ def study(
         texts[f"{name}.md"] = as_markdown(blocks, is_difference=name == "differences")
         texts[f"{name}.tex"] = as_latex(blocks, is_difference=name == "differences")
         texts[f"{name}.csv"] = as_csv(blocks)
+    files["report.html"] = comparison_page(asked.name, _page_tables(tables, links), files)
     write_study(folder, files | {name: text.encode() for name, text in texts.items()})
     return FinishedStudy(folder, *counts, "".join(f"\n{texts[f'{name}.md']}" for name in tables) + "\n")
+
+
+def _page_tables(tables: dict[str, list[Block]], links: dict[tuple[str, str], str]) -> list[Table]:
+    return [
+        Table(
+            ": ".join(filter(None, (name.title(), block.panel.title))),
+            block.columns,
+            [Row(title, links.get((block.panel.title, title), ""), figures) for title, figures in block.rows.items()],
+        )
+        for name, blocks in tables.items()
+        for block in blocks
+    ]
 
 
 def _runs(panel: Panel) -> list[tuple[str, Options]]:

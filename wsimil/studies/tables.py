@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from wsimil.metric_table import METRIC_KINDS
+from wsimil.metric_table import METRIC_KINDS, Column
 from wsimil.metrics.intervals import Figure
 from wsimil.studies.grid import Panel
 from wsimil.tables.cells import csv_text
@@ -16,19 +15,6 @@ _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasci
     "[": "{[}",  # after a line break it would open an option
     "*": "{*}",
 }
-
-
-class Column(NamedTuple):
-    metric: str
-    score: str  # empty for a metric that has none
-
-    @property
-    def key(self) -> tuple[str, ...]:
-        return tuple(filter(None, (METRIC_KINDS[self.metric].section, self.score, self.metric)))
-
-    @property
-    def title(self) -> str:
-        return ", ".join(filter(None, (METRIC_KINDS[self.metric].title, self.score)))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -14,8 +13,7 @@ from wsimil.cohort.feature_set import describe_features
 from wsimil.devices import has_native_bf16
 from wsimil.errors import require
 from wsimil.features.damage import Damage
-from wsimil.features.encoders import encoder_spec
-from wsimil.features.loading import feature_width, load_encoder
+from wsimil.features.loading import Encoder, feature_width
 from wsimil.features.pixels import tile_reader
 from wsimil.features.preprocess import Preprocessor, empty_batch
 from wsimil.features.tiled import TiledSlides
@@ -31,12 +29,11 @@ class EncodedTiles(Source):
     very differences between slides that are to be learnt.
     """
 
-    def __init__(self, tiled: TiledSlides, encoder: str, weights: Path | None, device: torch.device) -> None:
+    def __init__(self, tiled: TiledSlides, loaded: Encoder, device: torch.device) -> None:
         tiles = {key: header or read_tiles_header(tiled.files[key]) for key, header in tiled.headers.items()}
         self._files, self.headers, self.device = tiled.files, tiles, device
         self._slides = {slide_id: tiled.slide(slide_id, header) for slide_id, header in tiles.items()}
         self._damaged: dict[str, list[int]] = {}
-        loaded = load_encoder(encoder_spec(encoder), weights)
         self.name, self._preprocessing = loaded.spec.name, loaded.preprocessing
         self._has_bf16 = has_native_bf16(device)
         self._preprocess = Preprocessor(loaded.preprocessing, device)

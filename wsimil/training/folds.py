@@ -1,9 +1,12 @@
 """Training one fold and writing its model and held-out predictions."""
 
+import json
 import logging
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +19,7 @@ from wsimil.metrics.classification import best_threshold, predicted_class
 from wsimil.models.base import MILModel
 from wsimil.models.registry import build_model
 from wsimil.settings import Recipe
+from wsimil.store.features import FeaturesHeader
 from wsimil.store.fingerprint import fingerprint
 from wsimil.store.models import ModelOrigin, ModelOutcome, write_model
 from wsimil.store.predictions import SlidePrediction, TileScores, write_predictions
@@ -35,6 +39,7 @@ class FoldTrainer:
     classes: list[str]
     positive: int
     positive_is_guess: bool
+    case_options: dict[str, str | None]
 
     def origin(self, fold: Fold) -> ModelOrigin:
         members = sorted((member for _, member in fold.placed()), key=lambda member: member.slide_id)
@@ -73,7 +78,9 @@ class FoldTrainer:
         counts = [source.slide_count(slide_id) for bag in test for slide_id in bag.slide_ids]
         predictions = self._predict(predictor, source, test, threshold)
         write_predictions(folder.predictions, identity, blank.logits, counts, predictions)
-        outcome = ModelOutcome(threshold, best, self.positive_is_guess, str(source.device), identity)
+        outcome = ModelOutcome(
+            threshold, best, self.positive_is_guess, str(source.device), identity, *self._about(fold)
+        )
         write_model(folder.model, origin, outcome, weights, encoder_weights, asdict(history))
         val_auc = "undefined" if math.isnan(history.val_auc[best]) else f"{100 * history.val_auc[best]:.1f}"
         log.info("%s: kept epoch %d of %d, validation AUC %s", title, best + 1, len(history.val_auc), val_auc)
@@ -98,17 +105,33 @@ class FoldTrainer:
             predicted, start = predicted_class(verdict.probabilities, self.positive, threshold), 0
             for slide_id in bag.slide_ids:
                 header, coords = source.headers[slide_id], source.coords(slide_id)
-                count, geometry = source.slide_count(slide_id), header.geometry
+                count = source.slide_count(slide_id)
                 own = {name: values[start : start + count] for name, values in scores.items()}
                 start += count
+                is_imported = isinstance(header, FeaturesHeader) and header.origin.is_imported
+                made_from = header.fingerprint, "" if is_imported else header.origin.slide_fingerprint
                 yield (
                     SlidePrediction(
                         *(slide_id, bag.name, bag.case_id, bag.label, predicted, verdict.logits, verdict.probabilities),
-                        *(geometry.patch_size_level0, geometry.level0_mpp, header.fingerprint),
-                        *(geometry.bounds_x, geometry.bounds_y),
+                        **SlidePrediction.placed(header.geometry, count, *made_from),
                     ),
                     TileScores(np.full((count, 2), -1) if coords is None else coords, **own),
                 )
+
+    def _about(self, fold: Fold) -> tuple[dict[str, Any], dict[str, Any], dict[str, str]]:
+        """The last three fields of `ModelOutcome`."""
+        counts = {
+            side: {
+                "patients": len({member.case_id for member in members}),
+                "slides": np.bincount([member.label for member in members], minlength=len(self.classes)).tolist(),
+            }
+            for side, members in (("train", fold.train), ("val", fold.val), ("test", fold.test))
+        }
+        origins = {member.slide_id: self.source.headers[member.slide_id].origin for _, member in fold.placed()}
+        # A slide that was tiled again under its own settings should not decide for new ones.
+        commonest, _ = Counter(json.dumps(origin.settings) for origin in origins.values()).most_common(1)[0]
+        marks = {slide_id: origin.slide_fingerprint for slide_id, origin in origins.items()}
+        return counts, json.loads(commonest) | self.case_options, marks
 
 
 def _weights(module: nn.Module) -> dict[str, np.ndarray]:

@@ -97,7 +97,8 @@ def train(
     cohort = build_cohort(table, source.headers, case_pattern)
     if site_column or site_pattern:
         cohort = with_sites(cohort, table, site_pattern)
-    trainer = FoldTrainer(source, recipe, cohort.classes, *positive_class(cohort.classes, positive))
+    case_options = {"case_column": case_column, "case_pattern": case_pattern}
+    trainer = FoldTrainer(source, recipe, cohort.classes, *positive_class(cohort.classes, positive), case_options)
     _describe(cohort, trainer)
     given = _given_folds(table, cohort, splits, folds)
     run = folder.run(name or "-".join([source.name, *recipe.words]))
@@ -150,11 +151,14 @@ def _features(work: Work, encoder: str | None, cache_gb: float | None, device: s
 
 def _tiles(work: Work, encoder: str | None, weights: PathLike | None, slides: PathLike | None, device: str) -> Source:
     # Imported here: timm and OpenSlide take seconds to load, and training on features needs neither.
+    from wsimil.features.encoders import encoder_spec
+    from wsimil.features.loading import load_encoder
     from wsimil.features.tiled import TiledSlides
     from wsimil.training.finetune import EncodedTiles
 
     tiled, first_weights = TiledSlides(work, Path(slides) if slides else None), Path(weights) if weights else None
-    return EncodedTiles(tiled, encoder or DEFAULT_FINETUNED_ENCODER, first_weights, choose_device(device))
+    loaded = load_encoder(encoder_spec(encoder or DEFAULT_FINETUNED_ENCODER), first_weights)
+    return EncodedTiles(tiled, loaded, choose_device(device))
 
 
 def _describe(cohort: Cohort, trainer: FoldTrainer) -> None:

@@ -10,11 +10,9 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure as Canvas
 
 from wsimil.metrics.intervals import Figure
+from wsimil.visuals.colours import LINE_COLOURS, ORDER_COLOURS
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "os^Dv<>PXp"
-_ORDERS = {"attention": (_COLOURS[0], "-"), "contribution": (_COLOURS[1], "-"), "random": ("#666666", "--")}
 _STYLE: Any = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
 _PLOTS_ACROSS = 4
 
@@ -35,10 +33,10 @@ def removal_curves(title: str, models: Mapping[str, Mapping[str, np.ndarray]]) -
         axes = canvas.add_subplot(down, across, place, xlim=(0, 100), ylim=(0, 1.02), title=name)
         for order, curves in orders.items():
             if len(curves):
-                colour, style = _ORDERS[order]
+                colour, style = ORDER_COLOURS[order], "--" if order == "random" else "-"
                 (lines[order],) = axes.plot(curves.mean(0), style, color=colour)
                 axes.fill_between(range(101), *np.percentile(curves, [25, 75], axis=0), color=colour, alpha=0.15, lw=0)
-    shown = [order for order in _ORDERS if order in lines]
+    shown = [order for order in ORDER_COLOURS if order in lines]
     canvas.legend([lines[o] for o in shown], shown, loc="outside upper right", ncols=3, frameon=False)
     canvas.suptitle(title, x=0.01, ha="left", fontweight="bold")
     canvas.supxlabel("Top tiles removed (%). Mean and middle half of the slides classified rightly.", fontsize=10)
@@ -57,7 +55,7 @@ def auc_against_aupc(title: str, scores: Mapping[str, Mapping[str, Point]]) -> b
         axes.set(title=", ".join(filter(None, (title, f"by {score}"))), xlabel="AUPC (lower is more faithful)")
         for name, (auc, aupc) in points.items():
             if auc["mean"] is not None and aupc["mean"] is not None:
-                colour, marker = (each[names.index(name) % len(each)] for each in (_COLOURS, _MARKERS))
+                colour, marker = (each[names.index(name) % len(each)] for each in (LINE_COLOURS, _MARKERS))
                 axes.plot(aupc["ci95"] or [], [auc["mean"]] * len(aupc["ci95"] or []), color=colour, alpha=0.3, lw=1)
                 axes.plot([aupc["mean"]] * len(auc["ci95"] or []), auc["ci95"] or [], color=colour, alpha=0.3, lw=1)
                 (marks[name],) = axes.plot(aupc["mean"], auc["mean"], marker, color=colour, mec="white", ms=8, zorder=3)

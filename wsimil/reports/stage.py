@@ -5,10 +5,12 @@ from collections.abc import Mapping
 
 from wsimil.errors import require
 from wsimil.evaluation.annotations import find_annotations
-from wsimil.evaluation.evaluator import Evaluator, Metrics, unfinished
+from wsimil.evaluation.evaluator import Evaluator, Metrics
 from wsimil.names import folded
+from wsimil.reports.comparison import write_comparison
+from wsimil.reports.run_report import write_report
 from wsimil.settings import DEFAULT_WORK
-from wsimil.store.runs import finished_folds_of
+from wsimil.store.runs import finished_folds_of, unfinished
 from wsimil.store.work import PathLike, Work
 
 log = logging.getLogger(__name__)
@@ -26,7 +28,7 @@ def evaluate(
     slide_mpp: float | PathLike | None = None,
     device: str = "auto",
 ) -> dict[str, Metrics]:
-    """Write each run's metrics.json, and return them by run. The arguments are those of `wsimil evaluate`."""
+    """Write each run's metrics.json and report, and return the metrics. The arguments are `wsimil evaluate`'s."""
     runs = Work(work).find_runs(run)
     finished = {place: folds for place in runs if (folds := finished_folds_of(place))}
     if waiting := [place for place in runs if place not in finished]:
@@ -40,7 +42,10 @@ def evaluate(
     applies = {
         place for place, folds in finished.items() if folded(positive or "") in map(folded, folds[0].origin.classes)
     }
-    return {
-        place.path.name: evaluator.measure(place, folds, positive if place in applies or not applies else None).metrics
-        for place, folds in finished.items()
-    }
+    metrics = {}
+    for place, folds in finished.items():
+        measured = evaluator.measure(place, folds, positive if place in applies or not applies else None)
+        write_report(evaluator.work, place, measured)
+        metrics[place.path.name] = measured.metrics
+    write_comparison(evaluator.work)
+    return metrics

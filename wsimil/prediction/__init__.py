@@ -1,0 +1,1 @@
+"""A trained run on new slides or feature files."""

@@ -1,0 +1,170 @@
+"""The `predict` stage."""
+
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from wsimil.devices import choose_device, needing_memory
+from wsimil.errors import WsimilError, counted, listing, require
+from wsimil.exchange.finding import Files, feature_files
+from wsimil.exchange.placing import Placer
+from wsimil.metrics.classification import predicted_class
+from wsimil.prediction.inputs import NewSlide, from_feature_files, from_slides
+from wsimil.prediction.patients import KnownPatients
+from wsimil.progress import Advance
+from wsimil.runner import Report, SlideJob, run_slides
+from wsimil.settings import DEFAULT_PREDICTIONS, DEFAULT_WORK, Recipe
+from wsimil.slides.discovery import find_slides
+from wsimil.store.atomic import write_bytes
+from wsimil.store.predictions import SlidePrediction, TileScores
+from wsimil.store.runs import FinishedFold, trained_folds
+from wsimil.store.work import PathLike, RunFolder, Work
+from wsimil.tables.cells import csv_text, readings
+from wsimil.training.inference import Predictor
+from wsimil.training.saved import load_model
+from wsimil.visuals.heatmaps import write_heatmap
+from wsimil.visuals.scored import RunScores
+from wsimil.visuals.slide_finder import SlideFinder
+
+log = logging.getLogger(__name__)
+
+_LAST_COLUMNS = ["n_models", "seen_in_training"]
+
+
+def predict(
+    slides: PathLike | Iterable[PathLike],
+    *,
+    run: PathLike | None = None,
+    work: PathLike = DEFAULT_WORK,
+    out: PathLike = DEFAULT_PREDICTIONS,
+    labels: PathLike | None = None,
+    score: str | None = None,
+    class_name: str | None = None,
+    heatmaps: bool = True,
+    weights: PathLike | None = None,
+    slide_mpp: float | PathLike | None = None,
+    allow_upsampling: bool = False,
+    regions: PathLike | None = None,
+    device: str = "auto",
+    workers: int | None = None,
+    overwrite: bool = False,
+) -> Report:
+    """Write predictions.csv and heatmaps for slides or feature files. The arguments are those of `wsimil predict`."""
+    is_folder = run is not None and RunFolder(Path(run)).splits.is_file()
+    place = RunFolder(Path(str(run)).resolve()) if is_folder else Work(work).find_run(None if run is None else str(run))
+    folds, folder, torch_device = trained_folds(place), Work(out), choose_device(device)
+    scores = RunScores(place.path.name, folds)
+    shown = scores.chosen(score, class_name)
+    _require_own_folder(folder, Work(work), overwrite)
+    paths, files = _inputs(
+        [Path(slides)] if isinstance(slides, str | os.PathLike) else list(map(Path, slides)), folder, Work(work)
+    )
+    patients = KnownPatients(place, folds, [*paths, *files], labels)
+    if files:
+        new = from_feature_files(files, folds[0], Placer.asked(files, folder, None, slide_mpp, None))
+    else:
+        options = {"slide_mpp": slide_mpp, "allow_upsampling": allow_upsampling, "regions": regions}
+        try:
+            new = from_slides(
+                paths, folds, folder, torch_device, weights, **options, workers=workers, overwrite=overwrite
+            )
+        except WsimilError as error:  # from stages for which this folder is the work folder
+            raise WsimilError(str(error).replace("another --work", "another --out")) from error
+
+    bags: dict[str, dict[str, NewSlide]] = defaultdict(dict)
+    for slide_id, slide in sorted(new.ready.items()):
+        bags[patients.patient(slide_id, slide.fingerprint) if folds[0].origin.recipe["patient_bags"] else slide_id][
+            slide_id
+        ] = slide
+    judge = _Judge(folds, patients, torch_device, folder, scores, shown if heatmaps else None)
+    # A patient's bag goes by its first slide, whose id is safe in a file's name.
+    report = run_slides(
+        "predict", [SlideJob(min(bag), partial(judge.predict, bag)) for bag in bags.values()], folder.root, 1
+    )
+    header = ["slide_id", "predicted", *(f"p_{name}" for name in scores.classes), *_LAST_COLUMNS]
+    write_bytes(folder.root / "predictions.csv", csv_text(header, judge.rows).encode())
+    if seen := [str(row[0]) for row in judge.rows if row[-1] == "true"]:
+        count = counted(len(seen), "row")
+        log.warning("Seen in training, as no model held their patients out: %s (%s).", count, listing(seen))
+    report.done = sorted(slide_id for bag in bags.values() if min(bag) in report.done for slide_id in bag)
+    report.failed, report.empty = dict(sorted((new.failed | report.failed).items())), new.empty
+    return report
+
+
+def _inputs(places: Sequence[Path], out: Work, work: Work) -> tuple[dict[str, Path], dict[str, Files]]:
+    """Slides, or else feature files."""
+    named = [place for place in places if place.suffix.lower() in (".h5", ".pt") and not place.is_dir()]
+    paths = find_slides((place for place in places if place not in named), [out.root, *work.folders], may_be_none=True)
+    require(not (paths and named), f"{named[:1] and named[0]} holds features, and the rest are slides. Give one kind.")
+    return (paths, {}) if paths else ({}, feature_files(places, out.root))
+
+
+def _require_own_folder(out: Work, work: Work, overwrite: bool) -> None:
+    require(
+        not (RunFolder(out.root).splits.exists() or out.runs() or out.root.resolve() == work.root.resolve()),
+        f"{out.root} is a run or a work folder, and new slides would mix with its own. Choose another --out.",
+    )
+    table = out.root / "predictions.csv"
+    is_free = overwrite or not table.exists() or [row[-2:] for row in next(readings(table))[:1]] == [_LAST_COLUMNS]
+    require(is_free, f"{table} was not written by `wsimil predict`. Choose another --out, or pass --overwrite.")
+
+
+@dataclass
+class _Judge:
+    folds: Sequence[FinishedFold]
+    patients: KnownPatients
+    device: torch.device
+    out: Work
+    scores: RunScores
+    shown: tuple[str, int | None] | None  # the heatmaps' score and class
+    rows: list[list[object]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        recipe, self._finder = Recipe(**self.folds[0].origin.recipe), SlideFinder(self.out)
+        self._predictors = {f.folder: Predictor(load_model(f.folder.model).to(self.device), recipe) for f in self.folds}
+
+    @torch.no_grad()
+    def predict(self, bag: dict[str, NewSlide], _: Advance) -> int:
+        folds, is_seen = self.patients.models({slide_id: slide.fingerprint for slide_id, slide in bag.items()})
+        by_model = []
+        parts: list[torch.Tensor] = []
+        for fold in folds:
+            predictor = self._predictors[fold.folder]
+            with needing_memory(self.device):
+                if not parts or predictor.recipe.finetune:
+                    parts = [slide.features(fold).to(self.device).float() for slide in bag.values()]
+                if fold is folds[0]:
+                    verdict, by_tile = predictor.explain(torch.cat(parts))
+                else:
+                    verdict = predictor.verdict(predictor.bag_logits(predictor.embed(torch.cat(parts))))
+            by_model.append(verdict.probabilities)
+        probabilities = np.mean(by_model, 0)
+        require(bool(np.isfinite(probabilities).all()), "Its features give no finite probability. Extract them again.")
+        threshold = float(np.mean([fold.outcome.threshold for fold in folds]))
+        called = predicted_class(probabilities, self.scores.positive, threshold)
+        self.rows.append(
+            [";".join(bag), self.scores.classes[called], *probabilities.tolist(), len(folds), str(is_seen).lower()]
+        )
+
+        start = 0
+        for (slide_id, slide), part in zip(bag.items(), parts, strict=True):
+            own = {name: values[start : start + len(part)] for name, values in by_tile.items()}
+            start += len(part)
+            if self.shown and slide.geometry.patch_size_level0 and (coords := slide.coords()) is not None:
+                placed = SlidePrediction.placed(
+                    slide.geometry, len(part), "", "" if slide.is_imported else slide.fingerprint
+                )
+                judged = SlidePrediction(
+                    slide_id, "", "", -1, called, np.log(probabilities + 1e-300), probabilities, **placed
+                )
+                with self._finder.opened(judged) as opened:
+                    scored = self.scores.by_model(folds[0], judged, TileScores(coords, **own), *self.shown)
+                    write_heatmap(self.out.root / "heatmaps", scored, opened)
+        return start
