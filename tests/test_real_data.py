@@ -61,14 +61,14 @@ def test_mosaics_from_three_scanners(here, shared):
 
 
 def test_heatmaps_of_mosaics_line_up_on_three_scanners(here, shared):
-    """The one feature of a tile is how much of it is annotated, so the model cannot be at fault."""
+    """The one feature of a tile is whether it is annotated, so the model cannot be at fault."""
     subprocess.run([sys.executable, shared / "tools/make_cohort.py", here, "--slides=12", "--tiles=40"], check=True)
     wsimil.tile()
     regions = {path.stem: read_tumour(path) for path in (here / "annotations").iterdir()}
     for path in (here / "work/tiles").glob("*.h5"):
         coords, side = read_h5(path, "coords"), attributes(path, "coords")["patch_size_level0"]
         boxes, region = shapely.box(*coords.T, *(coords + side).T), regions.get(path.stem, shapely.Polygon())
-        on_tumour = shapely.area(shapely.intersection(boxes, region)) > 0.2 * side**2
+        on_tumour = shapely.area(shapely.intersection(boxes, region)) > 0
         write_h5(here / "in" / path.name, features=9.0 * on_tumour[:, None], coords=coords)
     (here / "plain.csv").write_text("".join(f"{path.stem},{int(path.stem in regions)}\n" for path in here.glob("in/*")))
     wsimil.import_features("in", encoder="x"), wsimil.train(labels="plain.csv", folds=2, epochs=15, lr=3e-3, name="run")
@@ -78,9 +78,9 @@ def test_heatmaps_of_mosaics_line_up_on_three_scanners(here, shared):
         with Image.open(here / f"work/runs/run/heatmaps/{slide_id}_contribution_1.png") as image:
             picture = np.asarray(image, int)[84:-260]
         tissue, heat = picture[:, 20:850], picture[:, 870:1700]
-        inside = ndimage.binary_fill_holes(heat.max(-1) < 30)
+        inside = ndimage.binary_erosion(ndimage.binary_fill_holes(heat.max(-1) < 30), iterations=5)
         orange, is_tiled = heat[..., 0] - heat[..., 2] > 60, heat[..., 0] != heat[..., 2]
-        assert orange[inside].mean() > 0.7 and inside[orange].mean() > 0.4
+        assert orange[inside].mean() > 0.99 and inside[orange].mean() > 0.1
         assert is_tiled[np.ptp(tissue, axis=-1) > 30].mean() > 0.95
 
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import shapely
 
 from wsimil import camelyon16
 from wsimil.errors import listing, require
-from wsimil.metrics.froc import Lesions
 from wsimil.names import slide_matcher
 from wsimil.outlines.files import OUTLINE_EXTENSIONS, DrawnFile, files_by_slide, list_files
 from wsimil.outlines.reading import TUMOUR_ROLES, read_region
@@ -17,10 +16,13 @@ from wsimil.settings import DEFAULT_ANNOTATIONS
 from wsimil.store.fingerprint import Fingerprint
 from wsimil.store.work import PathLike
 
+if TYPE_CHECKING:  # it brings scipy, which takes longer to load than a heatmap takes to draw
+    from wsimil.metrics.froc import Lesions
+
 
 class OnTiles(NamedTuple):
     is_tumour: np.ndarray
-    lesions: Lesions | None
+    lesions: "Lesions | None"
     uncovered: float  # the tumour's area outside every tile, in level-0 pixels
 
 
