@@ -5,11 +5,11 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from wsimil.encoded.feature_set import FeatureSet
 
 import wsimil
 from tests.builders import SCANNERS, attributes, read_csv, read_h5, run_cli, tissue_image, write_h5, write_slide
 from wsimil import WsimilError
+from wsimil.cohort.feature_set import FeatureSet
 
 ENCODER = "timm-test_resnet"
 BAG = np.arange(12, dtype=np.float32).reshape(4, 3)
