@@ -12,7 +12,7 @@ from pathlib import Path
 from wsimil.errors import explain
 from wsimil.progress import Advance, progress
 from wsimil.store.atomic import DiskFullError
-from wsimil.store.failures import forget_failure, write_failure
+from wsimil.store.failures import forget_failure, read_failures, write_failure
 from wsimil.store.jobs import slide_lease, try_to_take
 from wsimil.store.work import slide_file
 
@@ -30,6 +30,7 @@ class SlideJob:
     run: Callable[[Advance], int]
     finished: bool = False
     size: int = 1
+    source: Path | None = None  # the user's file; a failure is remembered as long as that is there
 
 
 @dataclass
@@ -60,6 +61,8 @@ def run_slides(title: str, jobs: Sequence[SlideJob], folder: Path, workers: int,
     started = time.perf_counter()
     report = Report(folder, skipped=[job.slide_id for job in jobs if job.finished])
     pending = [job for job in jobs if not job.finished]
+    for slide_id in read_failures(folder).keys() & set(report.skipped):
+        forget_failure(folder, slide_id)
     with progress(title, sum(job.size for job in pending), unit) as advance, thread_pool(workers) as pool:
         turns = _Turns(folder, advance, {job.slide_id: _version(folder, job) for job in pending})
         try:
@@ -68,7 +71,7 @@ def run_slides(title: str, jobs: Sequence[SlideJob], folder: Path, workers: int,
                 futures, pending = {pool.submit(turns.take, job, wait): job for job in pending}, []
                 for future in as_completed(futures):
                     job = futures.pop(future)
-                    if not _record(report, job.slide_id, future):
+                    if not _record(report, job, future):
                         pending.append(job)
         finally:
             turns.stopping.set()
@@ -79,8 +82,9 @@ def run_slides(title: str, jobs: Sequence[SlideJob], folder: Path, workers: int,
     return report
 
 
-def _record(report: Report, slide_id: str, future: Future[int | None]) -> bool:
+def _record(report: Report, job: SlideJob, future: Future[int | None]) -> bool:
     """False if the slide has yet to have its turn."""
+    slide_id = job.slide_id
     try:
         tiles = future.result()
     except _BusyError:
@@ -90,7 +94,7 @@ def _record(report: Report, slide_id: str, future: Future[int | None]) -> bool:
     except Exception as error:  # whatever one slide raises, the others still deserve their turn
         report.failed[slide_id] = explain(error)
         log.error("%s: %s", slide_id, report.failed[slide_id], exc_info=log.isEnabledFor(logging.DEBUG))
-        write_failure(report.folder, slide_id, report.failed[slide_id])
+        write_failure(report.folder, slide_id, report.failed[slide_id], job.source)
     else:
         (report.skipped if tiles is None else report.done if tiles else report.empty).append(slide_id)
         report.tiles += tiles or 0

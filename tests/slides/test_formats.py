@@ -137,7 +137,15 @@ def test_side_files_are_not_slides(here):
     write_dicom(here / "flat", IMAGE, prefix="x"), write_dicom(here / "flat", IMAGE, prefix="y")
     slides = ["a.svs", "photo.jpg", "photo_2.jpg", "lone_label.tif", "v/v.vms"]
     side_files = ["a.jpg", "a.svs.png", "a_Thumbnail.jpg", "masks/a_mask.tif", "a_evaluation_mask.png", "._a.svs"]
-    for name in [*slides, *side_files, "photo_mask.png", "m/preview.jpg", "v/v(0,1).jpg", "work/tiles/previews/z.jpg"]:
+    for name in [
+        *slides,
+        *side_files,
+        "photo_mask.png",
+        "a_contribution_tumor.png",
+        "m/preview.jpg",
+        "v/v(0,1).jpg",
+        "work/tiles/previews/z.jpg",
+    ]:
         (here / name).parent.mkdir(parents=True, exist_ok=True)
         (here / name).touch()
     found = find_slides([here], [here / "work/tiles"])

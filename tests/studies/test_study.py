@@ -63,7 +63,7 @@ def test_a_grid_shares_its_splits_pools_its_seeds_and_resumes(here):
     assert study(GRID).trained == 1 and all(path.read_bytes() == content for path, content in tables.items())
     (done.folder / "notes.md").write_text("mine")
     assert study('metrics = ["auc"]' + GRID[GRID.index("\n[train]") :].replace("[1, 2]", "2")).trained == 0
-    assert {path.stem for path in done.folder.iterdir()} == {"notes", "results", "runs"}
+    assert {path.stem for path in done.folder.iterdir()} == {"notes", "report", "results", "runs"}
 
 
 def test_rows_are_titled_by_what_their_grid_varies(tmp_path):

@@ -141,6 +141,9 @@ def test_the_contact_sheet_puts_suspicious_slides_first(here, page):
     assert page.locator("strong").all_inner_texts() == ["z", "glass", "crumb", "full", "a", f"b#{ATTACK}", "c"]
     assert page.locator(".suspicious").count() == 4 and "empty file" in page.locator("figure").first.inner_text()
     assert [width_of(image) > 500 for image in page.locator("img").all()] == [True] * 6
+    (here / "slides/z.svs").unlink()
+    wsimil.tile(), page.reload()
+    assert page.locator("strong").first.inner_text() == "glass"
 
 
 def screen(page):

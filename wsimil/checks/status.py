@@ -82,8 +82,7 @@ def _tile_verdicts(
     work: Work, paths: dict[str, Path], tiles: dict[str, TilesHeader | None]
 ) -> Iterator[tuple[str, Verdict]]:
     failures = read_failures(work.tiles)
-    # A failure is forgotten with its slide, if the slides are known.
-    for key in sorted({*paths, *tiles, *(() if paths else failures)}):
+    for key in sorted({*paths, *tiles, *failures}):
         header = tiles.get(key)
         known = [paths[key]] if key in paths else work.slide_places(header.origin) if header else []
         present = [path for path in known if path.exists()]

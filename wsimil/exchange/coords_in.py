@@ -37,7 +37,9 @@ class CoordsImport:
             stored, slide = self._kept.get(slide_id), (self._placer.slides or {}).get(slide_id)
             is_same = stored and stored.origin.segmentation == self._source(slide_id)
             finished = bool(stored and slide and is_same and is_tiled_from(stored, slide))
-            return SlideJob(slide_id, lambda advance: self._copy(slide_id, advance), finished)
+            return SlideJob(
+                slide_id, lambda advance: self._copy(slide_id, advance), finished, source=self._sources[slide_id].main
+            )
 
         return list(map(job, self._sources))
 

@@ -35,7 +35,7 @@ class FeaturesImport:
         def job(slide_id: str) -> SlideJob:
             stored = self._kept.get(slide_id)
             finished = bool(stored and stored.origin.tiles_fingerprint == self._source(slide_id))
-            return SlideJob(slide_id, lambda _: self._copy(slide_id), finished)
+            return SlideJob(slide_id, lambda _: self._copy(slide_id), finished, source=self._sources[slide_id].main)
 
         return list(map(job, self._sources))
 

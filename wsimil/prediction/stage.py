@@ -4,34 +4,26 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-import torch
-
-from wsimil.devices import choose_device, needing_memory
+from wsimil.devices import choose_device
 from wsimil.errors import WsimilError, counted, listing, require
 from wsimil.exchange.finding import Files, feature_files
 from wsimil.exchange.placing import Placer
-from wsimil.metrics.classification import predicted_class
-from wsimil.prediction.inputs import NewSlide, from_feature_files, from_slides
+from wsimil.prediction.from_features import from_feature_files
+from wsimil.prediction.from_slides import from_slides
+from wsimil.prediction.inputs import NewSlide
+from wsimil.prediction.judge import Judge
 from wsimil.prediction.patients import KnownPatients
-from wsimil.progress import Advance
 from wsimil.runner import Report, SlideJob, run_slides
-from wsimil.settings import DEFAULT_PREDICTIONS, DEFAULT_WORK, Recipe
+from wsimil.settings import DEFAULT_PREDICTIONS, DEFAULT_WORK
 from wsimil.slides.discovery import find_slides
 from wsimil.store.atomic import write_bytes
-from wsimil.store.predictions import SlidePrediction, TileScores
-from wsimil.store.runs import FinishedFold, trained_folds
+from wsimil.store.runs import trained_folds
 from wsimil.store.work import PathLike, RunFolder, Work
 from wsimil.tables.cells import csv_text, readings
-from wsimil.training.inference import Predictor
-from wsimil.training.saved import load_model
-from wsimil.visuals.heatmaps import write_heatmap
 from wsimil.visuals.scored import RunScores
-from wsimil.visuals.slide_finder import SlideFinder
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +75,7 @@ def predict(
         bags[patients.patient(slide_id, slide.fingerprint) if folds[0].origin.recipe["patient_bags"] else slide_id][
             slide_id
         ] = slide
-    judge = _Judge(folds, patients, torch_device, folder, scores, shown if heatmaps else None)
+    judge = Judge(folds, patients, torch_device, folder, scores, shown if heatmaps else None)
     # A patient's bag goes by its first slide, whose id is safe in a file's name.
     report = run_slides(
         "predict", [SlideJob(min(bag), partial(judge.predict, bag)) for bag in bags.values()], folder.root, 1
@@ -102,7 +94,7 @@ def _inputs(places: Sequence[Path], out: Work, work: Work) -> tuple[dict[str, Pa
     """Slides, or else feature files."""
     named = [place for place in places if place.suffix.lower() in (".h5", ".pt") and not place.is_dir()]
     paths = find_slides((place for place in places if place not in named), [out.root, *work.folders], may_be_none=True)
-    require(not (paths and named), f"{named[:1] and named[0]} holds features, and the rest are slides. Give one kind.")
+    require(not (paths and named), f"Among the slides are feature files ({listing(named, 1)}). Give one kind.")
     return (paths, {}) if paths else ({}, feature_files(places, out.root))
 
 
@@ -114,57 +106,3 @@ def _require_own_folder(out: Work, work: Work, overwrite: bool) -> None:
     table = out.root / "predictions.csv"
     is_free = overwrite or not table.exists() or [row[-2:] for row in next(readings(table))[:1]] == [_LAST_COLUMNS]
     require(is_free, f"{table} was not written by `wsimil predict`. Choose another --out, or pass --overwrite.")
-
-
-@dataclass
-class _Judge:
-    folds: Sequence[FinishedFold]
-    patients: KnownPatients
-    device: torch.device
-    out: Work
-    scores: RunScores
-    shown: tuple[str, int | None] | None  # the heatmaps' score and class
-    rows: list[list[object]] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        recipe, self._finder = Recipe(**self.folds[0].origin.recipe), SlideFinder(self.out)
-        self._predictors = {f.folder: Predictor(load_model(f.folder.model).to(self.device), recipe) for f in self.folds}
-
-    @torch.no_grad()
-    def predict(self, bag: dict[str, NewSlide], _: Advance) -> int:
-        folds, is_seen = self.patients.models({slide_id: slide.fingerprint for slide_id, slide in bag.items()})
-        by_model = []
-        parts: list[torch.Tensor] = []
-        for fold in folds:
-            predictor = self._predictors[fold.folder]
-            with needing_memory(self.device):
-                if not parts or predictor.recipe.finetune:
-                    parts = [slide.features(fold).to(self.device).float() for slide in bag.values()]
-                if fold is folds[0]:
-                    verdict, by_tile = predictor.explain(torch.cat(parts))
-                else:
-                    verdict = predictor.verdict(predictor.bag_logits(predictor.embed(torch.cat(parts))))
-            by_model.append(verdict.probabilities)
-        probabilities = np.mean(by_model, 0)
-        require(bool(np.isfinite(probabilities).all()), "Its features give no finite probability. Extract them again.")
-        threshold = float(np.mean([fold.outcome.threshold for fold in folds]))
-        called = predicted_class(probabilities, self.scores.positive, threshold)
-        self.rows.append(
-            [";".join(bag), self.scores.classes[called], *probabilities.tolist(), len(folds), str(is_seen).lower()]
-        )
-
-        start = 0
-        for (slide_id, slide), part in zip(bag.items(), parts, strict=True):
-            own = {name: values[start : start + len(part)] for name, values in by_tile.items()}
-            start += len(part)
-            if self.shown and slide.geometry.patch_size_level0 and (coords := slide.coords()) is not None:
-                placed = SlidePrediction.placed(
-                    slide.geometry, len(part), "", "" if slide.is_imported else slide.fingerprint
-                )
-                judged = SlidePrediction(
-                    slide_id, "", "", -1, called, np.log(probabilities + 1e-300), probabilities, **placed
-                )
-                with self._finder.opened(judged) as opened:
-                    scored = self.scores.by_model(folds[0], judged, TileScores(coords, **own), *self.shown)
-                    write_heatmap(self.out.root / "heatmaps", scored, opened)
-        return start

@@ -11,18 +11,24 @@ from wsimil.pages.render import render
 from wsimil.reports.charts import classification_charts, removal_charts, training_charts
 from wsimil.reports.slide_table import slide_rows
 from wsimil.store.atomic import write_bytes
+from wsimil.store.jobs import working_in
 from wsimil.store.work import RunFolder, Work
 from wsimil.visuals.scored import RunScores
 from wsimil.visuals.slide_finder import SlideFinder
 
 
 def write_report(work: Work, place: RunFolder, run: MeasuredRun) -> None:
+    with working_in(place.path):
+        write_bytes(place.report, _page(work, place, run))
+
+
+def _page(work: Work, place: RunFolder, run: MeasuredRun) -> bytes:
     origin, scores = run.folds[0].origin, RunScores(place.path.name, run.folds)
     confusion = np.zeros((len(origin.classes),) * 2, int)
     for bag, *_ in (slides for fold in run.folds for slides in fold.predictions.bags):
         confusion[bag.label, bag.predicted] += 1
     patients = {slide.case_id for _, slide in scores.tested.values()}
-    page = render(
+    return render(
         "report.html",
         title=place.path.name,
         summary=f"{counted(len(run.folds), 'model')}, tested on {counted(len(scores.tested), 'slide')} of "
@@ -37,7 +43,6 @@ def write_report(work: Work, place: RunFolder, run: MeasuredRun) -> None:
         folds=run.folds,
         settings={name: value for name, value in (origin.feature_set | origin.recipe).items() if value is not None},
     )
-    write_bytes(place.report, page)
 
 
 def _remarks(run: MeasuredRun) -> Iterator[str]:

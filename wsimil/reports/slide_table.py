@@ -78,7 +78,7 @@ def slide_rows(run: MeasuredRun, scores: RunScores, finder: SlideFinder) -> list
         except WsimilError as error:
             caption = str(error)
         bytes_left -= len(picture)
-        rows[number] = replace(row, caption=caption, picture=(picture and inlined(picture, "jpeg")) or "")
+        rows[number] = replace(row, caption=caption, picture=inlined(picture, "jpeg") if picture else "")
     return rows
 
 

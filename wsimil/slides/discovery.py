@@ -15,7 +15,8 @@ log = logging.getLogger(__name__)
 Found = tuple[str, Path]
 
 _SIDE_FILE = re.compile(
-    r"(.+?)([-_. ]+(masks?|tissue|evaluation|thumb(nail)?|label|macro|map|preview|overview))+", re.I
+    r"(.+?)([-_. ]+(masks?|tissue|evaluation|thumb(nail)?|label|macro|map|preview|overview|(attention|contribution).*))+",
+    re.I,
 )
 
 

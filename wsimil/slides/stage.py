@@ -99,7 +99,7 @@ def _jobs(
                 "name only the slides that are to be tiled, or choose another --work.",
             )
             finished = False
-        return SlideJob(slide_id, partial(tiler.tile, slide_id, path), finished)
+        return SlideJob(slide_id, partial(tiler.tile, slide_id, path), finished, source=path)
 
     return [job(*item) for item in paths.items()]
 

@@ -1,0 +1,88 @@
+"""Feature files, held against those that the run was trained on."""
+
+import logging
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from wsimil.cohort.feature_set import describe_features, mismatch
+from wsimil.errors import WsimilError, explain, require
+from wsimil.exchange.finding import Files
+from wsimil.exchange.placing import Placer
+from wsimil.exchange.reading import read_incoming
+from wsimil.prediction.inputs import NewSlide, NewSlides
+from wsimil.store.features import read_feature_coords, read_features, read_features_header
+from wsimil.store.fingerprint import fingerprint
+from wsimil.store.runs import FinishedFold
+
+log = logging.getLogger(__name__)
+
+
+def from_feature_files(sources: Mapping[str, Files], fold: FinishedFold, placer: Placer) -> NewSlides:
+    """A file that cannot be read fails alone. One from another encoder or scale stops everything."""
+    require(not fold.origin.recipe["finetune"], "A fine-tuned run makes its own features. Give it the slides.")
+    new = NewSlides()
+    for slide_id, files in sources.items():
+        try:
+            if _is_own(files.main):
+                add_own_file(new, slide_id, files.main, fold)
+            else:
+                _add_foreign_file(new, slide_id, files, fold, placer)
+        except _OtherFeaturesError:
+            raise
+        except (WsimilError, OSError) as error:
+            new.failed[slide_id] = explain(error)
+            log.error("%s: %s", slide_id, new.failed[slide_id])
+    return new
+
+
+class _OtherFeaturesError(WsimilError):
+    pass
+
+
+def _is_own(path: Path) -> bool:
+    try:
+        return bool(read_features_header(path))
+    except WsimilError:
+        return False
+
+
+def add_own_file(new: NewSlides, slide_id: str, path: Path, fold: FinishedFold) -> None:
+    header = read_features_header(path)
+    if not header.count:
+        new.empty.append(slide_id)
+        return
+    origin = header.origin
+    _require_match(path, describe_features(origin.encoder, origin.weights_hash, header.width, header.geometry), fold)
+    coords, features = partial(read_feature_coords, path), lambda _: torch.from_numpy(read_features(path))
+    new.ready[slide_id] = NewSlide(origin.slide_fingerprint, header.geometry, coords, features, origin.is_imported)
+
+
+def _add_foreign_file(new: NewSlides, slide_id: str, files: Files, fold: FinishedFold, placer: Placer) -> None:
+    """It is read again when its turn comes, so that a cohort is never all in memory."""
+    incoming = read_incoming(files, with_features=True)
+    features = np.asarray(incoming.features)
+    if not len(features):
+        new.empty.append(slide_id)
+        return
+    geometry, name = placer.placed(slide_id, incoming).geometry, fold.origin.feature_set["encoder"]
+    _require_match(files.main, describe_features(name, incoming.weights_hash, features.shape[1], geometry), fold)
+    new.ready[slide_id] = NewSlide(
+        fingerprint(features),
+        geometry,
+        lambda: placer.placed(slide_id, read_incoming(files, with_features=True)).coords,
+        lambda _: torch.from_numpy(read_incoming(files, with_features=True).features),
+        is_imported=True,
+    )
+
+
+def _require_match(path: Path, description: dict[str, Any], fold: FinishedFold) -> None:
+    if changes := mismatch(description, fold.origin.feature_set):
+        raise _OtherFeaturesError(
+            f"{path} is not like the features that the run was trained on: it has {changes}. "
+            "Give the slide itself, or features that were made in the same way."
+        )
