@@ -14,10 +14,8 @@ log = logging.getLogger(__name__)
 
 Found = tuple[str, Path]
 
-_SIDE_FILE = re.compile(
-    r"(.+?)([-_. ]+(masks?|tissue|evaluation|thumb(nail)?|label|macro|map|preview|overview|(attention|contribution).*))+",
-    re.I,
-)
+_SIDE_WORDS = "masks?|tissue|evaluation|thumb(nail)?|label|macro|map|preview|overview|(attention|contribution).*"
+_SIDE_FILE = re.compile(rf"(.+?)([-_. ]+({_SIDE_WORDS}))+", re.IGNORECASE)
 
 
 def find_slides(places: Iterable[Path], leave_out: Iterable[Path] = (), may_be_none: bool = False) -> dict[str, Path]:
