@@ -102,9 +102,10 @@ def test_published_lung_splits_are_taken_and_the_leaky_one_is_refused(here, shar
         given_folds(cohort, read_splits(here / "leaky-split.csv", slides), 0, 0)
 
 
-def test_the_other_slides_are_read_or_refused_with_their_cause(here, shared):
+def test_the_other_slides_are_read_or_refused_with_their_cause(here, shared, caplog):
     report = wsimil.tile(shared / "data/slides")
-    assert (report.done, report.empty) == (["cmu-1-small-region"], ["dicom"])  # which is 16 px a side
+    assert (report.done, report.empty) == (["cmu-1-small-region"], ["dicom"])
+    assert "16 x 16 pixels, smaller than one tile" in caplog.text
     causes = {
         "boxes-72dpi": "senseless pixel size (352.8",
         "tcga-no-mpp": "no pixel size",

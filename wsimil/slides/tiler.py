@@ -65,7 +65,9 @@ class Tiler:
         in_full, from_work = self.work.slide_paths(path)
         origin = TilesOrigin(in_full, from_work, fingerprint, mpp_source, segmentation, self.mpp_tolerance, shares)
         write_tiles(slide_file(self.work.tiles, slide_id), coords, geometry, origin, tissue.pieces)
-        if len(coords) == 0:
+        if min(slide.size) < side:
+            log.warning("%s is %d x %d pixels, smaller than one tile of %d, and so has none.", path, *slide.size, side)
+        elif len(coords) == 0:
             log.warning("%s has no tile with tissue. See %s; for faint stain, lower --saturation.", path, preview)
         return len(coords)
 
