@@ -50,9 +50,9 @@ def paths(folder: Path, bag: Outgoing) -> dict[str, Path]:
     if bag.coords is not None and len(bag.coords) == 0:
         return {}
     wanted = {
-        "pt_files": bag.features is not None,
         "patches": bag.coords is not None and bag.geometry.patch_size_level0,
         "h5_files": bag.features is not None,
+        "pt_files": bag.features is not None,  # last, since only its .h5 shows that an export wrote it
     }
     return {
         kind: folder / kind / f"{bag.slide_id}.{'pt' if kind == 'pt_files' else 'h5'}"

@@ -1,12 +1,13 @@
 """The `export` stage."""
 
 import json
+import logging
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from types import ModuleType
 
-from wsimil.errors import WsimilError, require, require_choice
+from wsimil.errors import WsimilError, listing, require, require_choice
 from wsimil.exchange import clam, stamp, trident
 from wsimil.exchange.bags import Outgoing
 from wsimil.exchange.reading import GEOMETRY_MARK
@@ -19,6 +20,8 @@ from wsimil.store.foreign import read_foreign_header
 from wsimil.store.hdf5 import if_readable
 from wsimil.store.tiles import read_coords, read_tiles_header
 from wsimil.store.work import PathLike, Work, slide_files
+
+log = logging.getLogger(__name__)
 
 _LAYOUTS = dict(zip(EXPORT_FORMATS, (clam, trident, stamp), strict=True))
 _ENCODER_MARK = "wsimil_encoder"
@@ -45,14 +48,17 @@ def export(
     require(bool(tiles or features), f"{place.root} holds no tiles. Run `wsimil tile` first, or pass --work.")
     require(bool(features) or format != "stamp", "STAMP has no files of coordinates alone. Export features.")
 
+    if unencoded := sorted(tiles.keys() - features.keys()) if features else []:
+        log.warning("No features to export for %s. Run `wsimil extract` first.", listing(unencoded))
+
     exporter = _Exporter(_LAYOUTS[format], target, tiles, features, overwrite)
     jobs = [exporter.job(slide_id) for slide_id in sorted({*tiles, *features})]
     report = run_slides("export", jobs, target, worker_count(workers))
-    listing = target / "process_list_autogen.csv"
+    slide_list = target / "process_list_autogen.csv"
     if format == "clam" and (
-        overwrite or not listing.exists() or listing.read_text("utf-8").startswith(clam.slide_list({}))
+        overwrite or not slide_list.exists() or slide_list.read_text("utf-8").startswith(clam.slide_list({}))
     ):
-        write_bytes(listing, clam.slide_list({key: exporter.file_name(key) for key in report.done}).encode())
+        write_bytes(slide_list, clam.slide_list({key: exporter.file_name(key) for key in report.done}).encode())
     return report
 
 
