@@ -1,14 +1,13 @@
 """The `status` command: what each stage has done, and what running it again would do."""
 
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from wsimil.errors import counted, listing, require
 from wsimil.evaluation.annotations import Annotations, find_annotations
-from wsimil.settings import DEFAULT_SLIDES, DEFAULT_WORK
-from wsimil.slides.discovery import find_slides
+from wsimil.settings import DEFAULT_WORK
+from wsimil.slides.discovery import default_slides, find_slides
 from wsimil.slides.stage import is_tiled_from
 from wsimil.store.evaluations import read_evaluation_origin
 from wsimil.store.failures import read_failures
@@ -18,7 +17,7 @@ from wsimil.store.hdf5 import if_readable
 from wsimil.store.jobs import has_running_job
 from wsimil.store.runs import FinishedFold, planned_folds, read_finished_fold
 from wsimil.store.tiles import TilesHeader, read_tiles_header
-from wsimil.store.work import PathLike, RunFolder, Work, slide_files
+from wsimil.store.work import PathLike, RunFolder, Work, as_paths, slide_headers
 
 STATES = ("done", "empty", "failed", "stale", "pending")
 
@@ -48,20 +47,15 @@ def status(
 ) -> list[StageStatus]:
     """One entry per stage, encoder and run. The arguments are those of `wsimil status`."""
     folder = Work(work)
-    if slides is None:
-        paths = find_slides(filter(Path.is_dir, [Path(DEFAULT_SLIDES)]), folder.folders, may_be_none=True)
-    else:
-        paths = find_slides(map(Path, [slides] if isinstance(slides, str | os.PathLike) else slides), folder.folders)
+    paths = default_slides(folder.folders) if slides is None else find_slides(as_paths(slides), folder.folders)
     require(folder.root.is_dir() or bool(paths), f"Neither {work} nor any slides are here. Pass --work, or the slides.")
-    tiles = {key: if_readable(read_tiles_header, path) for key, path in slide_files(folder.tiles).items()}
+    tiles = slide_headers(read_tiles_header, folder.tiles)
     tiling = StageStatus("tile", "", has_running_job(folder.tiles)).with_all(_tile_verdicts(folder, paths, tiles))
     stages = [tiling] if any(tiling.by_state.values()) else []
 
     features = {}
     for place in sorted(folder.root.glob("features/*/")):
-        features[place.name] = {
-            key: if_readable(read_features_header, path) for key, path in slide_files(place).items()
-        }
+        features[place.name] = slide_headers(read_features_header, place)
         is_imported = any(header and header.origin.is_imported for header in features[place.name].values())
         verdicts = _feature_verdicts(
             place, features[place.name], {} if is_imported else tiles, tiling.by_state["stale"]

@@ -19,17 +19,15 @@ from wsimil.slides.slide import Slide
 from wsimil.slides.stage import is_tiled_from
 from wsimil.store.atomic import write_bytes
 from wsimil.store.fingerprint import fingerprint
-from wsimil.store.hdf5 import if_readable
 from wsimil.store.tiles import TilesOrigin, read_coords, read_tiles_header, write_tiles
-from wsimil.store.work import Work, slide_file, slide_files
+from wsimil.store.work import Work, kept_headers, slide_file
 
 
 class CoordsImport:
     def __init__(self, work: Work, sources: dict[str, Files], placer: Placer, overwrite: bool) -> None:
         require(placer.slides is not None, "Coordinates need their slides. Give --slides a folder that has them all.")
         self._work, self._sources, self._placer = work, sources, placer
-        headers = {key: if_readable(read_tiles_header, path) for key, path in slide_files(work.tiles).items()}
-        self._kept = {key: header for key, header in headers.items() if header and not (overwrite and key in sources)}
+        self._kept = kept_headers(read_tiles_header, work.tiles, sources if overwrite else ())
         self._tilings: list[Tiling] = [header.geometry.tiling for header in self._kept.values()]  # the first counts
 
     def jobs(self) -> list[SlideJob]:

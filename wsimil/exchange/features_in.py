@@ -11,8 +11,7 @@ from wsimil.exchange.reading import read_incoming
 from wsimil.runner import SlideJob
 from wsimil.store.features import FeaturesOrigin, read_features_header, write_features
 from wsimil.store.fingerprint import fingerprint
-from wsimil.store.hdf5 import if_readable
-from wsimil.store.work import slide_file, slide_files
+from wsimil.store.work import kept_headers, slide_file
 
 log = logging.getLogger(__name__)
 
@@ -20,8 +19,7 @@ log = logging.getLogger(__name__)
 class FeaturesImport:
     def __init__(self, target: Path, sources: dict[str, Files], placer: Placer, overwrite: bool) -> None:
         self._target, self._sources, self._placer = target, sources, placer
-        headers = {key: if_readable(read_features_header, path) for key, path in slide_files(target).items()}
-        self._kept = {key: header for key, header in headers.items() if header and not (overwrite and key in sources)}
+        self._kept = kept_headers(read_features_header, target, sources if overwrite else ())
         extracted = sorted(key for key, header in self._kept.items() if not header.origin.is_imported)
         require(
             not extracted,

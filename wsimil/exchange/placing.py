@@ -11,7 +11,7 @@ from wsimil.errors import require
 from wsimil.exchange import clam
 from wsimil.exchange.reading import Incoming
 from wsimil.settings import DEFAULT_SLIDES
-from wsimil.slides.discovery import find_slides
+from wsimil.slides.discovery import default_slides, find_slides
 from wsimil.slides.resolution import GivenMpp, best_level, level0_mpp, parse_given_mpp
 from wsimil.slides.slide import Slide
 from wsimil.store.tiles import Geometry
@@ -41,7 +41,7 @@ class Placer:
         if slides is not None:
             found = find_slides([Path(slides)], work.folders)
         elif any(Path(DEFAULT_SLIDES).glob("[!.]*")):
-            found = find_slides([Path(DEFAULT_SLIDES)], work.folders, may_be_none=True)
+            found = default_slides(work.folders)
             found = found if found.keys() >= set(slide_ids) else None
         return cls(found, parse_given_mpp(mpp, slide_ids), tile_side)
 

@@ -61,8 +61,11 @@ def read_incoming(files: Files, with_features: bool) -> Incoming:
     if coords is not None:
         coords = _checked_coords(path, coords, None if features is None else len(features), whole=tool != "stamp")
         coords = stamp.in_micrometres(path, coords, header.attributes) if tool == "stamp" else coords.astype(np.int64)
-    encoder = header.attributes.get("encoder", header.attributes.get("extractor", ""))
-    return Incoming(path, tool, features, coords, geometry or Geometry(), str(encoder))
+    return Incoming(path, tool, features, coords, geometry or Geometry(), stated_encoder(header))
+
+
+def stated_encoder(header: ForeignHeader) -> str:
+    return str(header.attributes.get("encoder", header.attributes.get("extractor", "")))
 
 
 def _stated(path: Path, header: ForeignHeader) -> tuple[str, Geometry | None]:

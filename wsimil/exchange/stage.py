@@ -8,6 +8,7 @@ from wsimil.exchange.coords_in import CoordsImport
 from wsimil.exchange.features_in import FeaturesImport
 from wsimil.exchange.finding import Found, find_files
 from wsimil.exchange.placing import Placer
+from wsimil.exchange.reading import stated_encoder
 from wsimil.resources import worker_count
 from wsimil.runner import Report, run_slides
 from wsimil.settings import DEFAULT_WORK
@@ -34,7 +35,7 @@ def import_features(
     require(not (patches and tile_side), "--patches and --tile-side both give the tiles' size. Keep one.")
     place, threads = Work(work), worker_count(workers)
     found = find_files(Path(folder), encoder, Path(patches) if patches else None, coords, place.root)
-    target = place.features(encoder or _stated_encoder(found, folder)) if found.has_features else place.tiles
+    target = place.features(encoder or _encoder_name(found, folder)) if found.has_features else place.tiles
     require(
         all(files.main.resolve().parent != target.resolve() for files in found.by_slide.values()),
         f"{folder} is where the import would be written. Choose another --work or --encoder.",
@@ -52,10 +53,10 @@ def import_features(
     return report
 
 
-def _stated_encoder(found: Found, folder: PathLike) -> str:
+def _encoder_name(found: Found, folder: PathLike) -> str:
     name = found.encoder
     with suppress(WsimilError):
-        stated = read_foreign_header(next(iter(found.by_slide.values())).main).attributes
-        name = name or str(stated.get("encoder", stated.get("extractor", "")))
+        header = read_foreign_header(next(iter(found.by_slide.values())).main)
+        name = name or stated_encoder(header)
     require(bool(name), f"{folder} does not say which encoder made its features. Name them with --encoder.")
     return name

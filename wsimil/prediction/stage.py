@@ -1,7 +1,6 @@
 """The `predict` stage."""
 
 import logging
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -21,7 +20,7 @@ from wsimil.settings import DEFAULT_PREDICTIONS, DEFAULT_WORK
 from wsimil.slides.discovery import find_slides
 from wsimil.store.atomic import write_bytes
 from wsimil.store.runs import trained_folds
-from wsimil.store.work import PathLike, RunFolder, Work
+from wsimil.store.work import PathLike, RunFolder, Work, as_paths
 from wsimil.tables.cells import csv_text, readings
 from wsimil.visuals.scored import RunScores
 
@@ -55,9 +54,7 @@ def predict(
     scores = RunScores(place.path.name, folds)
     shown = scores.chosen(score, class_name)
     _require_own_folder(folder, Work(work), overwrite)
-    paths, files = _inputs(
-        [Path(slides)] if isinstance(slides, str | os.PathLike) else list(map(Path, slides)), folder, Work(work)
-    )
+    paths, files = _inputs(as_paths(slides), folder, Work(work))
     patients = KnownPatients(place, folds, [*paths, *files], labels)
     if files:
         new = from_feature_files(files, folds[0], Placer.asked(files, folder, None, slide_mpp, None))
@@ -72,9 +69,8 @@ def predict(
 
     bags: dict[str, dict[str, NewSlide]] = defaultdict(dict)
     for slide_id, slide in sorted(new.ready.items()):
-        bags[patients.patient(slide_id, slide.fingerprint) if folds[0].origin.recipe["patient_bags"] else slide_id][
-            slide_id
-        ] = slide
+        name = patients.patient(slide_id, slide.fingerprint) if folds[0].origin.recipe["patient_bags"] else slide_id
+        bags[name][slide_id] = slide
     judge = Judge(folds, patients, torch_device, folder, scores, shown if heatmaps else None)
     # A patient's bag goes by its first slide, whose id is safe in a file's name.
     report = run_slides(
@@ -85,7 +81,8 @@ def predict(
     if seen := [str(row[0]) for row in judge.rows if row[-1] == "true"]:
         count = counted(len(seen), "row")
         log.warning("Seen in training, as no model held their patients out: %s (%s).", count, listing(seen))
-    report.done = sorted(slide_id for bag in bags.values() if min(bag) in report.done for slide_id in bag)
+    judged = set(report.done)
+    report.done = sorted(slide_id for bag in bags.values() if min(bag) in judged for slide_id in bag)
     report.failed, report.empty = dict(sorted((new.failed | report.failed).items())), new.empty
     return report
 

@@ -1,7 +1,6 @@
 """One page with every slide's preview, on which those that deserve a look come first."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import median
 from urllib.parse import quote
 
@@ -9,9 +8,8 @@ from wsimil.errors import counted
 from wsimil.pages.render import render
 from wsimil.store.atomic import write_bytes
 from wsimil.store.failures import read_failures
-from wsimil.store.hdf5 import if_readable
 from wsimil.store.tiles import TilesHeader, read_tiles_header
-from wsimil.store.work import Work, slide_files
+from wsimil.store.work import Work, kept_headers
 
 _FEW, _MANY = 0.1, 10  # times the cohort's median number of tiles
 _MPP_SOURCES = {"objective": "its objective power", "option": "--slide-mpp"}
@@ -25,8 +23,8 @@ class _Card:
     doubts: dict[str, float]  # each with its weight
 
 
-def write_contact_sheet(work: Work) -> Path:
-    headers = {key: h for key, path in slide_files(work.tiles).items() if (h := if_readable(read_tiles_header, path))}
+def write_contact_sheet(work: Work) -> None:
+    headers = kept_headers(read_tiles_header, work.tiles)
     failures = read_failures(work.tiles)
     usual = median([header.count for header in headers.values() if header.count] or [0])
     cards = [_Card(slide_id, "", "failed", {reason: 100}) for slide_id, reason in failures.items()]
@@ -43,7 +41,6 @@ def write_contact_sheet(work: Work) -> Path:
     write_bytes(
         work.contact_sheet, render("contact_sheet.html", title="Tissue and tiles", summary=summary, cards=cards)
     )
-    return work.contact_sheet
 
 
 def _doubts(header: TilesHeader, usual_count: float) -> dict[str, float]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from wsimil.errors import WsimilError, counted, listing, require
 from wsimil.names import IMAGE_EXTENSIONS, SLIDE_EXTENSIONS, slide_id_of
+from wsimil.settings import DEFAULT_SLIDES
 from wsimil.slides.parts import dicom_slides
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,11 @@ def find_slides(places: Iterable[Path], leave_out: Iterable[Path] = (), may_be_n
         f"No slides in {listing(places)}. wsimil looks for {', '.join(SLIDE_EXTENSIONS[2:])}.",
     )
     return slides
+
+
+def default_slides(leave_out: Iterable[Path]) -> dict[str, Path]:
+    """Those in the default folder, which may be empty or missing."""
+    return find_slides(filter(Path.is_dir, [Path(DEFAULT_SLIDES)]), leave_out, may_be_none=True)
 
 
 def by_slide_id(files: Iterable[Found]) -> dict[str, Path]:

@@ -1,6 +1,5 @@
 """The `tile` stage."""
 
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from functools import partial
@@ -16,10 +15,9 @@ from wsimil.slides.discovery import find_slides
 from wsimil.slides.parts import slide_fingerprint
 from wsimil.slides.resolution import parse_given_mpp
 from wsimil.slides.tiler import Tiler
-from wsimil.store.hdf5 import if_readable
 from wsimil.store.jobs import working_in
 from wsimil.store.tiles import TilesHeader, read_tiles_header
-from wsimil.store.work import PathLike, Work, slide_files
+from wsimil.store.work import PathLike, Work, as_paths, kept_headers
 
 if TYPE_CHECKING:
     from wsimil.slides.regions import Regions
@@ -58,8 +56,8 @@ def tile(
         "--regions takes the place of segmentation. Leave out --preset, --saturation, --min-area and --keep-ink.",
     )
     require(regions is not None or not groups, "--group does nothing without --regions. Add it.")
-    folder, places = Work(work), [slides] if isinstance(slides, str | os.PathLike) else slides
-    paths = find_slides(map(Path, places), [*folder.folders, *([Path(regions)] if regions else [])])
+    folder = Work(work)
+    paths = find_slides(as_paths(slides), [*folder.folders, *([Path(regions)] if regions else [])])
     tiler = Tiler(
         *(folder, tiling, replace(PRESETS["default"], **asked), parse_given_mpp(slide_mpp, paths)),
         *(tolerance, allow_upsampling, None if regions is None else _regions(Path(regions), paths, groups)),
@@ -82,11 +80,8 @@ def _jobs(
     tiler: Tiler, paths: dict[str, Path], asked: dict[str, Any], tolerance_named: bool, overwrite: bool
 ) -> list[SlideJob]:
     folder = tiler.work
-    headers = {slide_id: if_readable(read_tiles_header, path) for slide_id, path in slide_files(folder.tiles).items()}
-    kept = {
-        slide_id: header for slide_id, header in headers.items() if header and not (overwrite and slide_id in paths)
-    }
-    require_one_tiling(folder, tiler.tiling, kept)
+    kept = kept_headers(read_tiles_header, folder.tiles, paths if overwrite else ())
+    _require_one_tiling(folder, tiler.tiling, kept)
 
     def job(slide_id: str, path: Path) -> SlideJob:
         header = kept.get(slide_id)
@@ -120,7 +115,7 @@ def _asked_segmentation(preset: str | None, **overrides: float | None) -> dict[s
     return (asdict(PRESETS[preset]) if preset else {}) | named
 
 
-def require_one_tiling(folder: Work, tiling: Tiling, kept: dict[str, TilesHeader]) -> None:
+def _require_one_tiling(folder: Work, tiling: Tiling, kept: dict[str, TilesHeader]) -> None:
     others = [slide_id for slide_id, header in kept.items() if header.geometry.tiling != tiling]
     if others:
         changes = differences(asdict(kept[others[0]].geometry.tiling), asdict(tiling))

@@ -1,14 +1,22 @@
 """Where each file lives in the work folder."""
 
 import os
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from wsimil.errors import WsimilError, listing, require
 from wsimil.names import folder_name, slide_id_of
+from wsimil.store.hdf5 import if_readable
 from wsimil.store.tiles import TilesOrigin
 
 PathLike = str | os.PathLike[str]
+Header = TypeVar("Header")
+
+
+def as_paths(places: PathLike | Iterable[PathLike]) -> list[Path]:
+    return [Path(places)] if isinstance(places, str | os.PathLike) else list(map(Path, places))
 
 
 def slide_file(folder: Path, slide_id: str) -> Path:
@@ -18,6 +26,16 @@ def slide_file(folder: Path, slide_id: str) -> Path:
 def slide_files(folder: Path) -> dict[str, Path]:
     """A folder's HDF5 files by slide id."""
     return {slide_id_of(path.name, (".h5",)): path for path in sorted(folder.glob("[!.]*.h5"))}
+
+
+def slide_headers(reader: Callable[[Path], Header], folder: Path) -> dict[str, Header | None]:
+    """By slide id, with None for a damaged file."""
+    return {slide_id: if_readable(reader, path) for slide_id, path in slide_files(folder).items()}
+
+
+def kept_headers(reader: Callable[[Path], Header], folder: Path, redone: Container[str] = ()) -> dict[str, Header]:
+    """Those of the slides whose files are neither damaged nor about to be `redone`."""
+    return {key: header for key, header in slide_headers(reader, folder).items() if header and key not in redone}
 
 
 @dataclass(frozen=True)

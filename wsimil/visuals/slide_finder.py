@@ -5,8 +5,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from wsimil.settings import DEFAULT_SLIDES
-from wsimil.slides.discovery import find_slides
+from wsimil.slides.discovery import default_slides, find_slides
 from wsimil.slides.parts import slide_fingerprint
 from wsimil.slides.slide import Slide
 from wsimil.store.hdf5 import if_readable
@@ -48,4 +47,4 @@ class SlideFinder:
 
     @cached_property
     def _in_default_folder(self) -> dict[str, Path]:
-        return find_slides(filter(Path.is_dir, [Path(DEFAULT_SLIDES)]), self._work.folders, may_be_none=True)
+        return default_slides(self._work.folders)
