@@ -1,5 +1,6 @@
 """Choosing the torch device."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,18 +10,29 @@ import torch
 from wsimil.errors import WsimilError, require
 
 
+def require_device_name(name: str) -> None:
+    is_known = re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", name)
+    require(bool(is_known), f"--device takes auto, cpu, cuda or cuda:N, not {name}.")
+
+
 def choose_device(name: str) -> torch.device:
+    """Of several GPUs, the first."""
+    require_device_name(name)
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
-    require(
-        bool(re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", name)), f"--device takes auto, cpu, cuda or cuda:N, not {name}."
-    )
     device = torch.device(name)
     if device.type == "cpu":
         return device
     index, count = device.index or 0, torch.cuda.device_count()
     require(index < count, f"--device {name} is not there: torch sees {count} GPUs. Pass --device cpu or auto.")
     return torch.device("cuda", index)
+
+
+def every_gpu(name: str) -> list[str]:
+    """Unless --device names one device: each visible GPU, as CUDA_VISIBLE_DEVICES would name it."""
+    count = torch.cuda.device_count() if name in ("auto", "cuda") and torch.cuda.is_available() else 0
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    return visible.replace(" ", "").split(",")[:count] if visible else list(map(str, range(count)))
 
 
 def out_of_memory(device: torch.device, other_fix: str = "") -> WsimilError:

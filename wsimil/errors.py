@@ -14,6 +14,15 @@ def explain(error: Exception) -> str:
     return f"Unexpected {type(error).__name__}: {error}. Run again with --debug for the traceback."
 
 
+def portable(error: Exception) -> Exception:
+    """For another process, which may not be able to unpickle a library's own errors."""
+    return error if isinstance(error, WsimilError | OSError) else WsimilError(explain(error))
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Names for a message, cut short so that a cohort does not fill the screen."""
     texts = [str(name) for name in names]

@@ -1,6 +1,7 @@
 """How much of this machine the process may use."""
 
 import ctypes
+import math
 import os
 import platform
 from collections.abc import Iterator
@@ -8,24 +9,49 @@ from contextlib import contextmanager
 
 import psutil
 
+from wsimil import cgroups
 from wsimil.errors import require
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4  # from malloc.h
+
+
+_own_cores = math.inf
+
+
+def limit_cores(count: int) -> None:
+    """For a worker process, which shares its machine with others."""
+    global _own_cores
+    _own_cores = count
 
 
 def worker_count(requested: int | None) -> int:
     if requested is not None:
         require(requested >= 1, f"--workers must be 1 or more, not {requested}.")
         return requested
-    # A scheduler grants cores through the affinity mask, which only Linux reports.
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # Cores are granted by an affinity mask, which only Linux reports, by a quota, or by SLURM's word alone.
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    granted = _from_slurm("SLURM_CPUS_PER_TASK") or _from_slurm("SLURM_CPUS_ON_NODE") or allowed
+    return math.ceil(min(allowed, granted, cgroups.core_quota(), _own_cores))
+
+
+def free_memory() -> int:
+    """In bytes. A node may have a terabyte free, of which a job is killed for using more than its own."""
+    megabytes = _from_slurm("SLURM_MEM_PER_NODE") or _from_slurm("SLURM_MEM_PER_CPU") * worker_count(None)
+    granted = max(megabytes * 2**20 - psutil.Process().memory_info().rss, 0) if megabytes else math.inf
+    return int(min(psutil.virtual_memory().available, granted, cgroups.memory_left()))
+
+
+def _from_slurm(variable: str) -> int:
+    """0 outside a job."""
+    value = os.environ.get(variable, "")
+    return int(value) if value.isdecimal() else 0
 
 
 def cache_bytes(requested_gb: float | None) -> int:
     if requested_gb is not None:
         require(0 <= requested_gb < 1e6, f"--cache-gb must be 0 or more, not {requested_gb}.")
         return int(requested_gb * 1e9)
-    return psutil.virtual_memory().available // 2
+    return free_memory() // 2
 
 
 @contextmanager

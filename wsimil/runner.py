@@ -3,10 +3,11 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, Future, as_completed
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from wsimil.errors import explain
@@ -15,6 +16,8 @@ from wsimil.store.atomic import DiskFullError
 from wsimil.store.failures import forget_failure, read_failures, write_failure
 from wsimil.store.jobs import slide_lease, try_to_take
 from wsimil.store.work import slide_file
+from wsimil.workers.contract import Workers, WorkersError
+from wsimil.workers.threads import thread_pool
 
 log = logging.getLogger(__name__)
 
@@ -44,21 +47,19 @@ class Report:
     failed: dict[str, str] = field(default_factory=dict)
     tiles: int = 0
     seconds: float = 0.0
+    waiting: float | None = None  # the share of the time in which a GPU of this process had no batch to encode
 
 
-@contextmanager
-def thread_pool(workers: int, initializer: Callable[[], object] | None = None) -> Iterator[ThreadPoolExecutor]:
-    """A pool that drops its queue on leaving, so that Ctrl-C does not wait for a cohort."""
-    pool = ThreadPoolExecutor(workers, initializer=initializer)
-    try:
-        yield pool
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+def run_slides(
+    title: str, jobs: Sequence[SlideJob], folder: Path, workers: int | Workers, unit: str = "slides"
+) -> Report:
+    """Each job writes its slide's file in `folder`: in one of so many threads, or in another process.
 
-
-def run_slides(title: str, jobs: Sequence[SlideJob], folder: Path, workers: int, unit: str = "slides") -> Report:
-    """Each job writes its slide's file in `folder`. Call it within `working_in(folder)`."""
+    The leases and the record of failures stay with this process, so a worker's death leaves neither in doubt.
+    """
     started = time.perf_counter()
+    if isinstance(workers, Workers):
+        jobs, workers = [replace(job, run=partial(_elsewhere, workers, job)) for job in jobs], workers.at_once
     report = Report(folder, skipped=[job.slide_id for job in jobs if job.finished])
     pending = [job for job in jobs if not job.finished]
     for slide_id in read_failures(folder).keys() & set(report.skipped):
@@ -82,6 +83,14 @@ def run_slides(title: str, jobs: Sequence[SlideJob], folder: Path, workers: int,
     return report
 
 
+def _elsewhere(workers: Workers, job: SlideJob, _: Advance) -> int:
+    return workers.call(partial(job.run, _unheard))
+
+
+def _unheard(_: int) -> None:
+    """A slide in another process counts when it ends."""
+
+
 def _record(report: Report, job: SlideJob, future: Future[int | None]) -> bool:
     """False if the slide has yet to have its turn."""
     slide_id = job.slide_id
@@ -89,7 +98,7 @@ def _record(report: Report, job: SlideJob, future: Future[int | None]) -> bool:
         tiles = future.result()
     except _BusyError:
         return False
-    except DiskFullError:
+    except (DiskFullError, WorkersError):
         raise
     except Exception as error:  # whatever one slide raises, the others still deserve their turn
         report.failed[slide_id] = explain(error)

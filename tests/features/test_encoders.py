@@ -16,6 +16,7 @@ from wsimil.features.encoders import ENCODERS, encoder_spec
 from wsimil.features.engine import Engine
 from wsimil.features.loading import _architecture, load_encoder
 from wsimil.features.optimise import optimised
+from wsimil.features.options import EngineOptions
 from wsimil.features.preprocess import _mean
 
 CPU = torch.device("cpu")
@@ -223,7 +224,9 @@ def test_the_hash_is_of_the_weights_not_of_their_file(tmp_path, tiny_encoder):
 
 def test_a_batch_that_overflows_is_redone_in_fp32(tiny_encoder):
     spec = encoder_spec(tiny_encoder["encoder"])
-    half, full = (Engine(load_encoder(spec, tiny_encoder["weights"]), CPU, p, 4, "float32") for p in ("bf16", "fp32"))
+    half, full = (
+        Engine(load_encoder(spec, tiny_encoder["weights"]), EngineOptions("cpu", p)) for p in ("bf16", "fp32")
+    )
     half._model.register_forward_hook(lambda module, inputs, output: output / 0)
     tiles = torch.from_numpy(tissue_image((256, 256))[None])
     assert np.array_equal(half.encode(tiles, 1), full.encode(tiles, 1))

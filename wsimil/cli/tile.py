@@ -4,7 +4,19 @@ from typing import Annotated
 from typer import Argument, Option
 
 import wsimil
-from wsimil.cli.options import WORK, AllowUpsampling, Debug, Overwrite, Regions, SlideMpp, Work, Workers, api_options
+from wsimil.cli.options import (
+    WORK,
+    AllowUpsampling,
+    Debug,
+    Overwrite,
+    Regions,
+    Scheduler,
+    Shard,
+    SlideMpp,
+    Work,
+    Workers,
+    api_options,
+)
 from wsimil.cli.output import finish_stage
 from wsimil.settings import DEFAULT_MPP_TOLERANCE, DEFAULT_SLIDES, PRESETS, Segmentation, Tiling
 from wsimil.store.work import Work as WorkFolder
@@ -43,6 +55,8 @@ def tile(
         list[str] | None, Option(help="What a group in --regions is: NAME=include, =exclude or =ignore. Repeatable.")
     ] = None,
     workers: Workers = None,
+    shard: Shard = None,
+    scheduler: Scheduler = None,
     overwrite: Overwrite = False,
     debug: Debug = False,
 ) -> None:

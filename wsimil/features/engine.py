@@ -2,56 +2,51 @@
 
 import logging
 import threading
+from contextlib import AbstractContextManager
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wsimil.devices import has_native_bf16, needing_memory, out_of_memory
-from wsimil.errors import WsimilError, require, require_choice
+from wsimil.devices import choose_device, needing_memory, out_of_memory
+from wsimil.errors import WsimilError
+from wsimil.features.fixed_batch import FixedBatch
+from wsimil.features.gpu import PROBE_BATCH, GpuQueue, fitting_batch_size
+from wsimil.features.int8 import Ranges, quantised
 from wsimil.features.loading import Encoder, feature_width, load_encoder
 from wsimil.features.optimise import optimised
+from wsimil.features.options import CPU_BATCH_SIZE, EngineOptions
 from wsimil.features.preprocess import Preprocessor, empty_batch
 
 log = logging.getLogger(__name__)
 
-PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-# On a CPU a batch's activations should stay in cache; a GPU needs enough work to hide its launches.
-_BATCH_SIZES = {"cpu": 4, "cuda": 128}
-
-
-def choose_precision(name: str, device: torch.device) -> str:
-    require_choice("--precision", name, ("auto", *PRECISIONS))
-    if device.type == "cuda":
-        return "fp16" if name == "auto" else name
-    require(name != "fp16", "--precision fp16 is for GPUs. On a CPU choose auto, bf16 or fp32.")
-    return ("bf16" if has_native_bf16(device) else "fp32") if name == "auto" else name
-
-
-def choose_batch_size(given: int | str, device: torch.device) -> int:
-    if given == "auto":
-        return _BATCH_SIZES[device.type]
-    require(str(given).isdecimal() and int(given) >= 1, f"--batch-size takes auto or a number from 1, not {given}.")
-    return int(given)
+# int8 starts from the float32 model, and keeps its first layer.
+_FLOATS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "int8": torch.float32}
 
 
 class Engine:
-    """On a CPU each thread encodes its own batch on its own core, which beats sharing every layer among cores.
-    On CUDA the threads take turns to queue work, and read their next batch while the GPU is busy.
-    """
+    """On a CPU each thread encodes its own batch on its own core, which beats sharing every layer among cores."""
 
-    def __init__(self, encoder: Encoder, device: torch.device, precision: str, batch_size: int, dtype: str) -> None:
-        self.encoder, self.device, self.precision = encoder, device, precision
-        self.batch_size, self.dtype = batch_size, dtype
-        self._preprocess = Preprocessor(encoder.preprocessing, device)
-        with needing_memory(device):
-            self._model = optimised(encoder.model, device, PRECISIONS[precision], batch_size)
-        self._tiles_that_fit = batch_size
+    def __init__(self, encoder: Encoder, options: EngineOptions, int8_ranges: Ranges | None = None) -> None:
+        self.encoder, self.dtype, self.device = encoder, options.dtype, choose_device(options.device)
+        self.precision = options.precision_on(self.device)
+        self.gpu = GpuQueue(self.device) if self.device.type == "cuda" else None
+        self.batch_size = options.batch_size or (PROBE_BATCH if self.gpu else CPU_BATCH_SIZE)
+        self._tiles_that_fit = self.batch_size
         self._fp32_model: nn.Module | None = None
-        self._gpu_turn, self._fp32_loading = threading.Lock(), threading.Lock()
-        self._copy_stream = torch.cuda.Stream(device) if device.type == "cuda" else None
-        sample = self._run(self._model, precision, empty_batch(1, encoder.preprocessing.side, device).zero_(), 1)
-        self.width = feature_width(encoder.spec, sample.shape)
+        self._fp32_loading = threading.Lock()
+        with needing_memory(self.device):
+            self._preprocess = Preprocessor(encoder.preprocessing, self.device)
+            self._model = optimised(encoder.model, self.device, _FLOATS[self.precision], self.batch_size)
+            if int8_ranges:
+                self._model = quantised(self._model, int8_ranges)
+            self.width = feature_width(encoder.spec, self._encode_blanks(1).shape)
+            if self.gpu and not options.batch_size:
+                self.batch_size = fitting_batch_size(partial(self._encode_blanks, PROBE_BATCH), self.device)
+                self._tiles_that_fit = self.batch_size
+            if options.compile or options.cuda_graphs:
+                self._fix_batch(options.compile, options.cuda_graphs)
 
     def encode(self, tiles: Tensor, reduction: int) -> np.ndarray:
         """Finite features, (n, width) in the storage dtype, for uint8 tiles (n, side, side, 3) from a reader."""
@@ -62,6 +57,20 @@ class Engine:
             fix = "Store them with --dtype float32." if self.dtype == "float16" else "Check --weights."
             raise WsimilError(f"{self.encoder.spec.name} gives features that are NaN or infinite, even in fp32. {fix}")
         return features
+
+    def _blanks(self, count: int) -> Tensor:
+        return empty_batch(count, self.encoder.preprocessing.side, self.device).zero_()
+
+    def _encode_blanks(self, count: int) -> np.ndarray:
+        return self._run(self._model, self.precision, self._blanks(count), 1)
+
+    @torch.inference_mode()
+    def _fix_batch(self, compiled: bool, captured: bool) -> None:
+        full_batch = self._preprocess(self._blanks(self.batch_size).to(self.device), 1)
+        with torch.cuda.device(self.device), self._autocast(self.precision):
+            self._model = fixed = FixedBatch(self._model, full_batch, compiled)
+            if captured:
+                fixed.capture()
 
     def _in_fp32(self) -> nn.Module:
         with self._fp32_loading:
@@ -86,21 +95,14 @@ class Engine:
 
     @torch.inference_mode()
     def _run_part(self, model: nn.Module, precision: str, tiles: Tensor, reduction: int) -> np.ndarray:
-        if self._copy_stream is None:
-            return self._forward(model, precision, tiles, reduction).numpy()
-        with torch.cuda.device(self.device):
-            with self._gpu_turn:
-                with torch.cuda.stream(self._copy_stream):
-                    on_device = tiles.to(self.device, non_blocking=True)
-                torch.cuda.current_stream().wait_stream(self._copy_stream)
-                on_device.record_stream(torch.cuda.current_stream())
-                features = self._forward(model, precision, on_device, reduction).to("cpu", non_blocking=True)
-                arrived = torch.cuda.Event(blocking=True)  # sleeps, where the default would spin on a reader's core
-                arrived.record()
-            arrived.synchronize()
-        return features.numpy()
+        def forward(on_device: Tensor) -> Tensor:
+            inputs = self._preprocess(on_device, reduction)
+            with self._autocast(precision):
+                return model(inputs).to(getattr(torch, self.dtype))
 
-    def _forward(self, model: nn.Module, precision: str, tiles: Tensor, reduction: int) -> Tensor:
-        inputs = self._preprocess(tiles, reduction)
-        with torch.autocast(self.device.type, PRECISIONS[precision], enabled=precision != "fp32"):
-            return model(inputs).to(getattr(torch, self.dtype))
+        return (self.gpu.run(forward, tiles) if self.gpu else forward(tiles)).numpy()
+
+    def _autocast(self, precision: str) -> AbstractContextManager[object]:
+        # The weights are converted already, so there is nothing to cache, and a CUDA graph could not bear it.
+        dtype = _FLOATS[precision]
+        return torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False)

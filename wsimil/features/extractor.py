@@ -1,77 +1,134 @@
 """Extracting one slide: its batches go through a pool that all slides share, and are written in order."""
 
 from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import Executor, Future
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 
+from wsimil.features.calibration import hash_with
 from wsimil.features.damage import Damage
 from wsimil.features.engine import Engine
+from wsimil.features.int8 import Ranges
+from wsimil.features.loading import Encoder
+from wsimil.features.nvjpeg import DeviceReader
+from wsimil.features.options import EngineOptions
 from wsimil.features.pixels import tile_reader
 from wsimil.features.preprocess import empty_batch
+from wsimil.features.tiled import TiledSlides
 from wsimil.progress import Advance
-from wsimil.slides.reader import SquareReader
+from wsimil.resources import worker_count
+from wsimil.slides.direct import DirectReader
+from wsimil.slides.reader import SquareReader, fastest_reader
 from wsimil.slides.slide import Slide
 from wsimil.store.features import FeaturesOrigin, write_features
-from wsimil.store.tiles import TilesHeader
+from wsimil.store.tiles import Geometry, read_coords, read_tiles_header
+from wsimil.store.work import slide_file
+
+Encoded = tuple[np.ndarray, dict[int, str]]  # a batch's features, and its damaged tiles
 
 
 @dataclass(frozen=True)
-class Extractor:
-    engine: Engine
-    pool: Executor
-    workers: int
-    reference_pixels: bool
+class Extraction:
+    """All that another process needs to make the same features."""
 
-    def extract(self, path: Path, tiles: TilesHeader, coords: np.ndarray, target: Path, advance: Advance) -> int:
-        engine, geometry = self.engine, tiles.geometry
+    encoder: str
+    weights: Path | None
+    weights_hash: str
+    options: EngineOptions
+    int8_ranges: Ranges | None
+    workers: int | None
+    target: Path
+
+
+class Extractor:
+    def __init__(self, encoder: Encoder, extraction: Extraction) -> None:
+        self.extraction, self._workers = extraction, worker_count(extraction.workers)
+        self.engine = Engine(encoder, extraction.options, extraction.int8_ranges)
+        self._callers_threads = torch.get_num_threads()
+        self._pool = ThreadPoolExecutor(self._workers, initializer=_use_one_core)
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        torch.set_num_threads(self._callers_threads)  # torch keeps the last count for threads that start later
+
+    def extract(self, tiled: TiledSlides, slide_id: str, advance: Advance) -> int:
+        tiles, coords = read_tiles_header(tiled.files[slide_id]), read_coords(tiled.files[slide_id])
+        engine, path, geometry = self.engine, tiled.slide(slide_id, tiles), tiles.geometry
         with Slide(path) as slide:
-            reader = tile_reader(slide, geometry, coords, engine.encoder.preprocessing, self.reference_pixels)
+            reader, on_gpu = self._readers(slide, geometry, coords)
             origin = FeaturesOrigin(
                 encoder=engine.encoder.spec.name,
-                weights_hash=engine.encoder.weights_hash,
+                weights_hash=hash_with(engine.encoder.weights_hash, self.extraction.int8_ranges),
                 slide_fingerprint=tiles.origin.slide_fingerprint,
                 tiles_fingerprint=tiles.fingerprint,
-                reader=reader.name,
+                reader="direct-nvjpeg" if on_gpu else reader.name,
                 precision=engine.precision,
                 device=str(engine.device),
                 batch_size=engine.batch_size,
-                workers=self.workers,
+                workers=self._workers,
                 settings=tiles.origin.settings | self._settings,
             )
-            damage = Damage(path, coords)
-            batches = self._batches(reader, len(coords), damage, advance)
+            damage, target = Damage(path, coords), slide_file(self.extraction.target, slide_id)
+            batches = self._batches(partial(self._encode, reader, on_gpu), len(coords), damage, advance)
             write_features(target, batches, engine.width, engine.dtype, len(coords), coords, geometry, origin)
         damage.report()
         return len(coords) - len(damage.causes)
 
+    def _readers(
+        self, slide: Slide, geometry: Geometry, coords: np.ndarray
+    ) -> tuple[SquareReader, DeviceReader | None]:
+        asked, device = self.extraction.options.reader, self.engine.device
+        if asked == "nvjpeg":
+            level, side = geometry.patch_level, geometry.patch_size
+            direct = fastest_reader(slide, level, coords, side)
+            if isinstance(direct, DirectReader) and direct.is_on_whole_pixels:
+                sample, on_gpu = empty_batch(min(len(coords), 8), side, device), DeviceReader(direct, device)
+                fastest_reader(slide, level, coords[: len(sample)], side).read(0, sample.numpy())
+                if on_gpu.agrees_with(sample):
+                    return direct, on_gpu
+        return tile_reader(slide, geometry, coords, self.engine.encoder.preprocessing, asked == "openslide"), None
+
     @property
     def _settings(self) -> dict[str, object]:
-        engine, weights = self.engine, self.engine.encoder.weights
-        numbers = {"precision": engine.precision, "dtype": engine.dtype, "reference_pixels": self.reference_pixels}
-        return numbers | {"weights": str(weights.absolute()) if weights else ""}
+        weights, ranges = self.engine.encoder.weights, self.extraction.int8_ranges
+        return {
+            "precision": self.engine.precision,
+            "dtype": self.engine.dtype,
+            "reference_pixels": self.extraction.options.reader == "openslide",
+            "weights": str(weights.absolute()) if weights else "",
+        } | ({"int8_ranges": ranges} if ranges else {})
 
-    def _batches(self, reader: SquareReader, count: int, damage: Damage, advance: Advance) -> Iterator[np.ndarray]:
+    def _batches(
+        self, encode: Callable[[int, int], Encoded], count: int, damage: Damage, advance: Advance
+    ) -> Iterator[np.ndarray]:
         """Each batch's features in order, with enough batches under way to keep every worker busy."""
-        firsts = deque(range(0, count, self.engine.batch_size))
-        under_way: deque[Future[tuple[np.ndarray, dict[int, str]]]] = deque()
+        size = self.engine.batch_size
+        firsts = deque(range(0, count, size))
+        under_way: deque[Future[Encoded]] = deque()
         while firsts or under_way:
-            while firsts and len(under_way) < 2 * self.workers:
+            while firsts and len(under_way) < 2 * self._workers:
                 first = firsts.popleft()
-                under_way.append(
-                    self.pool.submit(self._encode, reader, first, min(self.engine.batch_size, count - first))
-                )
+                under_way.append(self._pool.submit(encode, first, min(size, count - first)))
             features, causes = under_way.popleft().result()
             damage.add(causes)
             advance(len(features))
             yield features
 
-    def _encode(self, reader: SquareReader, first: int, count: int) -> tuple[np.ndarray, dict[int, str]]:
-        tiles = empty_batch(count, reader.side, self.engine.device)
-        causes = reader.read(first, tiles.numpy())
+    def _encode(self, reader: SquareReader, on_gpu: DeviceReader | None, first: int, count: int) -> Encoded:
+        tiles, causes = on_gpu.read(first, count) if on_gpu else None, {}
+        if tiles is None:
+            tiles = empty_batch(count, reader.side, self.engine.device)
+            causes = reader.read(first, tiles.numpy())
         features = self.engine.encode(tiles, reader.reduction)
         features[[row - first for row in causes]] = np.nan
         return features, causes
+
+
+def _use_one_core() -> None:
+    torch.get_num_threads()  # a thread's first torch call resets its count, so that call comes first
+    torch.set_num_threads(1)

@@ -17,7 +17,7 @@ class FusedConv(nn.Module):
 
     def __init__(self, conv: nn.Conv2d, relu: bool, batch_size: int) -> None:
         super().__init__()
-        self.conv, self.relu, self.batch_size = conv, relu, batch_size
+        self.conv, self.activation, self.batch_size = conv, "relu" if relu else "none", batch_size
         self._packed: Tensor | None = None
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
@@ -27,9 +27,7 @@ class FusedConv(nn.Module):
             self._packed = ops._reorder_convolution_weight(conv.weight, *layout, [self.batch_size, *x.shape[1:]])
         x = x.to(conv.weight.dtype)
         if residual is None:
-            return ops._convolution_pointwise(
-                x, self._packed, conv.bias, *layout, "relu" if self.relu else "none", [], ""
-            )
+            return ops._convolution_pointwise(x, self._packed, conv.bias, *layout, self.activation, [], "")
         return ops._convolution_pointwise.binary(
             x, residual.to(x.dtype), self._packed, conv.bias, *layout, "add", 1.0, "relu", [], None
         )

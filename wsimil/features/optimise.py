@@ -6,24 +6,42 @@ import torch
 from torch import Tensor, fx, nn
 from torch.fx.experimental.optimization import fuse as fold_batch_norm
 
+from wsimil.features import transformer
 from wsimil.features.fusion import can_fuse, fuse_convolutions
 
 log = logging.getLogger(__name__)
 
+_USUAL_TOKENS = 197  # a hint for the weights' layout; any number works
+
 
 def optimised(model: nn.Module, device: torch.device, dtype: torch.dtype, batch_size: int) -> nn.Module:
     """Takes `model` apart. Run the result under autocast unless `dtype` is float32."""
-    model = _folded(model).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    layers = [(name, layer) for name, layer in model.named_modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
-    # The first layer finds small differences between near-white pixels, which bf16 rounds away.
-    exact = dict(layers[:1]) if dtype == torch.bfloat16 else {}
-    for _, layer in layers[len(exact) :]:
-        layer.to(dtype)  # once, where autocast would do it for every batch
-    if isinstance(model, fx.GraphModule) and device.type == "cpu" and can_fuse(dtype):
+    model, use_onednn = _folded(model), device.type == "cpu" and can_fuse(dtype)
+    blocks = transformer.plain_blocks(model)
+    for block in blocks if use_onednn else ():
+        transformer.fold_layer_scales(block)
+    exact = _convert_weights(model, dtype)
+    model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if isinstance(model, fx.GraphModule) and use_onednn:
         return fuse_convolutions(model, batch_size)  # these ignore autocast, and keep their weights' dtype
-    for name, layer in exact.items():
-        model.set_submodule(name, _InFloat32(layer, dtype))
+    for name in exact:
+        model.set_submodule(name, _InFloat32(model.get_submodule(name), dtype))
+    for block in blocks if use_onednn else ():
+        transformer.pack_linears(block, batch_size * _USUAL_TOKENS)
+        if dtype == torch.bfloat16:
+            transformer.attend_by_products(block)
+    transformer.keep_class_token_only(model, blocks)
     return model
+
+
+def _convert_weights(model: nn.Module, dtype: torch.dtype) -> list[str]:
+    """Once, where autocast would do it for every batch. Returns the layers that are left in float32."""
+    names = [name for name, layer in model.named_modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
+    # The first layer finds small differences between near-white pixels, which bf16 rounds away.
+    exact = names[:1] if dtype == torch.bfloat16 else []
+    for name in names[len(exact) :]:
+        model.get_submodule(name).to(dtype)
+    return exact
 
 
 class _InFloat32(nn.Module):

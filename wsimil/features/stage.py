@@ -1,28 +1,31 @@
 """The `extract` stage."""
 
-from collections.abc import Iterator
-from concurrent.futures import Executor
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import closing, nullcontext
+from functools import partial
 from pathlib import Path
 
-import torch
-
-from wsimil.devices import choose_device
-from wsimil.errors import WsimilError, differences, require_choice
+from wsimil.devices import choose_device, every_gpu
+from wsimil.errors import differences, require
+from wsimil.features.calibration import calibration_of, hash_with
 from wsimil.features.encoders import encoder_spec
-from wsimil.features.engine import Engine, choose_batch_size, choose_precision
-from wsimil.features.extractor import Extractor
-from wsimil.features.loading import load_encoder
+from wsimil.features.extractor import Extraction, Extractor
+from wsimil.features.int8 import Ranges
+from wsimil.features.loading import Encoder, load_encoder
+from wsimil.features.on_worker import extract_on_worker
+from wsimil.features.options import EngineOptions, parse_batch_size
 from wsimil.features.tiled import TiledSlides
 from wsimil.progress import Advance
 from wsimil.resources import worker_count
-from wsimil.runner import Report, SlideJob, run_slides, thread_pool
+from wsimil.runner import Report, SlideJob, run_slides
 from wsimil.settings import DEFAULT_ENCODER, DEFAULT_WORK
-from wsimil.store.features import read_features_header
-from wsimil.store.hdf5 import if_readable
+from wsimil.shards import WHOLE, Shard
+from wsimil.store.features import FeaturesHeader, read_features_header
 from wsimil.store.jobs import working_in
-from wsimil.store.tiles import TilesHeader, read_coords, read_tiles_header
-from wsimil.store.work import PathLike, Work, slide_file, slide_files
+from wsimil.store.work import PathLike, Work, kept_headers, slide_file
+from wsimil.workers.connect import connect
+from wsimil.workers.contract import Workers
+from wsimil.workers.processes import Processes
 
 # While one slide is finished and the next opened, the other keeps the pool busy.
 _SLIDES_AT_ONCE = 2
@@ -40,68 +43,98 @@ def extract(
     reader: str = "auto",
     slides: PathLike | None = None,
     workers: int | None = None,
+    shard: str | None = None,
+    scheduler: str | None = None,
+    compile: bool = False,
+    cuda_graphs: bool = False,
     overwrite: bool = False,
 ) -> Report:
     """Encode every tile of every tiled slide. The arguments are those of `wsimil extract`."""
-    require_choice("--reader", reader, ("auto", "openslide"))
-    require_choice("--dtype", dtype, ("float32", "float16"))
-    spec, folder, torch_device = encoder_spec(encoder), Work(work), choose_device(device)
-    precision, batch_size = choose_precision(precision, torch_device), choose_batch_size(batch_size, torch_device)
-    workers = worker_count(workers)
-    tiled = TiledSlides(folder, None if slides is None else Path(slides))
+    options = EngineOptions(device, precision, parse_batch_size(batch_size), dtype, reader, compile, cuda_graphs)
+    spec, own, cores = encoder_spec(encoder), Shard.parse(shard), worker_count(workers)
+    if not scheduler:
+        options.precision_on(choose_device(device))
 
-    loaded = load_encoder(spec, None if weights is None else Path(weights))
-    engine = Engine(loaded, torch_device, precision, batch_size, dtype)
-    return extract_with(engine, tiled, folder, reader == "openslide", workers, overwrite)
+    def place(given: PathLike) -> Path:
+        return Path(given).absolute() if scheduler else Path(given)  # its workers have other working directories
+
+    folder, gpus = Work(place(work)), every_gpu(device)
+    tiled = TiledSlides(folder, None if slides is None else place(slides))
+    elsewhere: Workers | None = None
+    if scheduler:
+        elsewhere = connect(scheduler, folder.root)
+    elif len(gpus) > 1:
+        workers = max(cores // len(gpus), 1)
+        elsewhere = Processes(gpus, workers, _SLIDES_AT_ONCE)
+    with elsewhere or nullcontext():
+        loaded = load_encoder(spec, None if weights is None else place(weights))
+        return extract_with(loaded, options, tiled, folder, workers, overwrite, own=own, elsewhere=elsewhere)
 
 
 def extract_with(
-    engine: Engine, tiled: TiledSlides, work: Work, reference_pixels: bool, workers: int, overwrite: bool
+    encoder: Encoder,
+    options: EngineOptions,
+    tiled: TiledSlides,
+    work: Work,
+    workers: int | None,
+    overwrite: bool,
+    *,
+    int8_ranges: Ranges | None = None,
+    own: Shard = WHOLE,
+    elsewhere: Workers | None = None,
 ) -> Report:
-    name = engine.encoder.spec.name
-    wanted, target = {"encoder": name, "weights_hash": engine.encoder.weights_hash}, work.features(name)
-    with working_in(target, (wanted, reference_pixels)), _one_core_each(workers) as pool:
-        extractor = Extractor(engine, pool, workers, reference_pixels)
-        finished = set() if overwrite else _finished(target, tiled.headers, wanted, reference_pixels)
+    name, target = encoder.spec.name, work.features(encoder.spec.name)
+    is_int8, is_reference = options.precision == "int8", options.reader == "openslide"
+    with working_in(target, (name, encoder.weights_hash, is_int8, int8_ranges, is_reference)):
+        kept = {} if overwrite else kept_headers(read_features_header, target)
+        _require_alike(
+            target,
+            kept,
+            {"encoder": name, "precision": _kind(options.precision)}
+            | ({"reader": "openslide"} if is_reference else {}),
+        )
+        if is_int8 and not int8_ranges:
+            int8_ranges = calibration_of(target, encoder, tiled)
+        _require_alike(target, kept, {"weights_hash": hash_with(encoder.weights_hash, int8_ranges)})
+        extraction = Extraction(name, encoder.weights, encoder.weights_hash, options, int8_ranges, workers, target)
 
-        def job(slide_id: str, listed: TilesHeader | None) -> SlideJob:
-            def run(advance: Advance) -> int:
-                header, coords = read_tiles_header(tiled.files[slide_id]), read_coords(tiled.files[slide_id])
-                path = tiled.slide(slide_id, header)
-                return extractor.extract(path, header, coords, slide_file(target, slide_id), advance)
-
-            return SlideJob(slide_id, run, slide_id in finished, listed.count if listed else 0)
-
-        jobs = [job(*item) for item in tiled.headers.items()]
-        return run_slides("extract", jobs, target, _SLIDES_AT_ONCE, "tiles")
-
-
-@contextmanager
-def _one_core_each(workers: int) -> Iterator[Executor]:
-    callers_threads = torch.get_num_threads()
-
-    def use_one_core() -> None:
-        torch.get_num_threads()  # a thread's first torch call resets its count, so that call comes first
-        torch.set_num_threads(1)
-
-    try:
-        with thread_pool(workers, use_one_core) as pool:
-            yield pool
-    finally:
-        torch.set_num_threads(callers_threads)  # torch keeps the last count for threads that start later
-
-
-def _finished(target: Path, tiles: dict[str, TilesHeader | None], wanted: dict[str, str], reference: bool) -> set[str]:
-    """The slides whose features come from their present tiles. Refuses to add to features made otherwise."""
-    finished = set()
-    for slide_id, path in slide_files(target).items():
-        if header := if_readable(read_features_header, path):
-            other_pixels = reference and header.origin.reader.startswith("direct")
-            if changes := differences(vars(header.origin), wanted | ({"reader": "openslide"} if other_pixels else {})):
-                raise WsimilError(
-                    f"{path} was made with {changes}. Pass --overwrite to redo the features, or choose another --work."
+        def run(extract_one: Callable[[TiledSlides, str, Advance], int], doers: int | Workers) -> Report:
+            jobs = [
+                SlideJob(
+                    slide_id,
+                    partial(extract_one, tiled.only(slide_id), slide_id),
+                    bool(tiles and slide_id in kept and kept[slide_id].origin.tiles_fingerprint == tiles.fingerprint),
+                    tiles.count if tiles else 0,
                 )
-            source = tiles.get(slide_id)
-            if source and source.fingerprint == header.origin.tiles_fingerprint:
-                finished.add(slide_id)
-    return finished
+                for slide_id, tiles in tiled.headers.items()
+                if slide_id in own
+            ]
+            return run_slides("extract", jobs, target, doers, "tiles")
+
+        if elsewhere:
+            return run(partial(extract_on_worker, extraction), elsewhere)
+        with closing(Extractor(encoder, extraction)) as extractor:
+            gpu = extractor.engine.gpu
+            warming = gpu.busy_seconds if gpu else 0
+            report = run(extractor.extract, _SLIDES_AT_ONCE)
+    if gpu and report.tiles:
+        report.waiting = max(1 - (gpu.busy_seconds - warming) / report.seconds, 0)
+    return report
+
+
+def _require_alike(target: Path, kept: dict[str, FeaturesHeader], wanted: dict[str, object]) -> None:
+    """Refuses to add to features that were made otherwise."""
+    for slide_id, header in kept.items():
+        origin = header.origin
+        reader = origin.reader if origin.reader.startswith("direct") else "openslide"  # or another format's reference
+        changes = differences(vars(origin) | {"reader": reader, "precision": _kind(origin.precision)}, wanted)
+        require(
+            not changes,
+            f"{slide_file(target, slide_id)} was made with {changes}. "
+            "Pass --overwrite to redo the features, or choose another --work.",
+        )
+
+
+def _kind(precision: str) -> str:
+    """The floating-point precisions agree closely enough to be mixed."""
+    return "int8" if precision == "int8" else "floating point"

@@ -1,6 +1,8 @@
 """A work folder's tile files, and the slides that they were made from."""
 
+import copy
 from pathlib import Path
+from typing import Self
 
 from wsimil.errors import WsimilError, listing, require
 from wsimil.slides.discovery import find_slides
@@ -22,7 +24,16 @@ class TiledSlides:
             f"{work.tiles} mixes tile sizes or scales, as in {listing(one_of_each.values())}. "
             "Run `wsimil tile --overwrite` on all of its slides, or remove the odd files.",
         )
+        self.tiling = next(iter(one_of_each), None)
         self._work, self._moved = work, only if moved_to is None else find_slides([moved_to], work.folders)
+
+    def only(self, slide_id: str) -> Self:
+        """Small enough to be sent to a worker with each slide."""
+        one = copy.copy(self)
+        one.files, one.headers = {slide_id: self.files[slide_id]}, {slide_id: self.headers[slide_id]}
+        if self._moved:
+            one._moved = {slide_id: self._moved[slide_id]} if slide_id in self._moved else {}
+        return one
 
     def slide(self, slide_id: str, tiles: TilesHeader) -> Path:
         """The very file that was tiled: coordinates mean nothing on another."""

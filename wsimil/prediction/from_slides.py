@@ -11,14 +11,14 @@ import torch
 
 from wsimil.devices import has_native_bf16
 from wsimil.errors import require
+from wsimil.features.calibration import hash_with
 from wsimil.features.encoders import encoder_spec
-from wsimil.features.engine import Engine, choose_batch_size
 from wsimil.features.loading import encoder_from_state, load_encoder
+from wsimil.features.options import EngineOptions
 from wsimil.features.stage import extract_with
 from wsimil.features.tiled import TiledSlides
 from wsimil.prediction.from_features import add_own_file
 from wsimil.prediction.inputs import NewSlide, NewSlides
-from wsimil.resources import worker_count
 from wsimil.settings import PRESETS
 from wsimil.slides.stage import tile
 from wsimil.store.features import IMPORTED
@@ -53,9 +53,10 @@ def from_slides(
     )
     spec, is_finetuned = encoder_spec(trained_on["encoder"]), folds[0].origin.recipe["finetune"]
     require(not (weights and is_finetuned), "A fine-tuned run has its own encoder. Leave out --weights.")
+    int8_ranges = made_with.get("int8_ranges")
     encoder = None if is_finetuned else load_encoder(spec, _weights_file(weights, made_with))
     require(
-        encoder is None or encoder.weights_hash == trained_on["weights_hash"],
+        encoder is None or hash_with(encoder.weights_hash, int8_ranges) == trained_on["weights_hash"],
         f"These weights of {spec.name} are not those that the run was trained with "
         f"({made_with.get('weights') or 'the downloaded ones'}). Give --weights the same file.",
     )
@@ -71,17 +72,23 @@ def from_slides(
         _add_tiles(new, tiled, folds, device)
         return new
 
-    precision = made_with["precision"]
-    is_at_hand = precision == "fp32" or (device.type == "cuda" if precision == "fp16" else has_native_bf16(device))
-    engine = Engine(
-        encoder, device, precision if is_at_hand else "fp32", choose_batch_size("auto", device), made_with["dtype"]
-    )
-    workers = worker_count(options["workers"])
-    new.failed |= extract_with(engine, tiled, out, made_with["reference_pixels"], workers, options["overwrite"]).failed
+    as_trained, workers, overwrite = _engine_options(made_with, device), options["workers"], options["overwrite"]
+    new.failed |= extract_with(encoder, as_trained, tiled, out, workers, overwrite, int8_ranges=int8_ranges).failed
     for slide_id in wanted:
         if slide_id not in new.failed:
             add_own_file(new, slide_id, slide_file(out.features(spec.name), slide_id), folds[0])
     return new
+
+
+def _engine_options(made_with: Mapping[str, Any], device: torch.device) -> EngineOptions:
+    precision = made_with["precision"]
+    is_at_hand = {"fp16": device.type == "cuda", "bf16": has_native_bf16(device)}.get(precision, True)
+    return EngineOptions(
+        "cpu" if precision == "int8" else str(device),
+        precision if is_at_hand else "fp32",
+        dtype=made_with["dtype"],
+        reader="openslide" if made_with["reference_pixels"] else "auto",
+    )
 
 
 def _add_tiles(new: NewSlides, tiled: TiledSlides, folds: Sequence[FinishedFold], device: torch.device) -> None:

@@ -18,6 +18,8 @@ from wsimil.slides.tiff import JpegPage
 # OpenSlide paints through cairo, which holds positions in 16.16 fixed point.
 _SUBPIXELS = 65536
 
+Window = tuple[slice, slice]  # rows and columns
+
 
 def level_positions(corners: np.ndarray, downsample: float) -> tuple[np.ndarray, np.ndarray]:
     """Where level-0 corners fall on a level: whole pixels, and the subpixels that are left over."""
@@ -56,6 +58,22 @@ class DirectReader:
         """Scanners leave out tiles of bare glass. This reader shows them as background."""
         return all(self._page.lengths.item(index) for index in self._uses)
 
+    @property
+    def is_on_whole_pixels(self) -> bool:
+        return not any(map(any, self._fractions))
+
+    def stored(self, first: int, count: int) -> tuple[list[bytes], list[tuple[int, Window, int, Window]]]:
+        """For another decoder: the JPEG streams under these squares, and which part of each goes where."""
+        numbers: dict[tuple[int, int], int] = {}
+        parts = [
+            (square, target, numbers.setdefault(index, len(numbers)), source)
+            for square in range(count)
+            for index, source, target in self._parts(first + square)
+            if self._page.lengths.item(index)
+        ]
+        with self._slide.path.open("rb", buffering=0) as file:
+            return [self._page.stream(file, *index) for index in numbers], parts
+
     def read(self, first: int, out: np.ndarray) -> dict[int, str]:
         damage = {}
         with self._slide.path.open("rb", buffering=0) as file:
@@ -71,7 +89,7 @@ class DirectReader:
         whiten_padding(out)
         return damage
 
-    def _parts(self, square: int) -> Iterator[tuple[tuple[int, int], tuple[slice, slice], tuple[slice, slice]]]:
+    def _parts(self, square: int) -> Iterator[tuple[tuple[int, int], Window, Window]]:
         """For each stored tile under a square: its row and column, the part used, and where that part goes."""
         x, y = self._positions[square]
         side = self.side + any(self._fractions[square])

@@ -1,6 +1,7 @@
 """The `tile` stage."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -10,14 +11,16 @@ from wsimil.errors import WsimilError, differences, listing, require, require_ch
 from wsimil.resources import worker_count
 from wsimil.runner import Report, SlideJob, run_slides
 from wsimil.settings import DEFAULT_MPP_TOLERANCE, DEFAULT_SLIDES, DEFAULT_WORK, MPP_AT_1X, PRESETS, Tiling
+from wsimil.shards import Shard
 from wsimil.slides.contact_sheet import write_contact_sheet
 from wsimil.slides.discovery import find_slides
 from wsimil.slides.parts import slide_fingerprint
 from wsimil.slides.resolution import parse_given_mpp
 from wsimil.slides.tiler import Tiler
-from wsimil.store.jobs import working_in
+from wsimil.store.jobs import in_turn, working_in
 from wsimil.store.tiles import TilesHeader, read_tiles_header
 from wsimil.store.work import PathLike, Work, as_paths, kept_headers
+from wsimil.workers.connect import connect
 
 if TYPE_CHECKING:
     from wsimil.slides.regions import Regions
@@ -42,6 +45,8 @@ def tile(
     regions: PathLike | None = None,
     groups: Mapping[str, str] | None = None,
     workers: int | None = None,
+    shard: str | None = None,
+    scheduler: str | None = None,
     overwrite: bool = False,
 ) -> Report:
     """Find the tissue on each slide and write its tile coordinates. The arguments are those of `wsimil tile`."""
@@ -56,17 +61,25 @@ def tile(
         "--regions takes the place of segmentation. Leave out --preset, --saturation, --min-area and --keep-ink.",
     )
     require(regions is not None or not groups, "--group does nothing without --regions. Add it.")
+    own, threads, places = Shard.parse(shard), worker_count(workers), as_paths(slides)
+    if scheduler:  # its workers have other working directories
+        work, regions, places = (
+            Path(work).absolute(),
+            regions and Path(regions).absolute(),
+            [*map(Path.absolute, places)],
+        )
     folder = Work(work)
-    paths = find_slides(as_paths(slides), [*folder.folders, *([Path(regions)] if regions else [])])
+    paths = find_slides(places, [*folder.folders, *([Path(regions)] if regions else [])])
     tiler = Tiler(
         *(folder, tiling, replace(PRESETS["default"], **asked), parse_given_mpp(slide_mpp, paths)),
         *(tolerance, allow_upsampling, None if regions is None else _regions(Path(regions), paths, groups)),
     )
-    threads = worker_count(workers)
     with working_in(folder.tiles, (tiling, asked, tolerance, allow_upsampling, str(slide_mpp), str(regions), groups)):
-        jobs = _jobs(tiler, paths, asked, mpp_tolerance is not None, overwrite)
-        report = run_slides("tile", jobs, folder.tiles, threads)
-        write_contact_sheet(folder)
+        jobs = _jobs(tiler, paths, own, asked, mpp_tolerance is not None, overwrite)
+        with connect(scheduler, folder.tiles) if scheduler else nullcontext(threads) as doers:
+            report = run_slides("tile", jobs, folder.tiles, doers)
+        with in_turn(folder.tiles, "contact-sheet"):  # so that the last one written has every job's slides
+            write_contact_sheet(folder)
     return report
 
 
@@ -77,7 +90,7 @@ def _regions(place: Path, slides: dict[str, Path], groups: Mapping[str, str] | N
 
 
 def _jobs(
-    tiler: Tiler, paths: dict[str, Path], asked: dict[str, Any], tolerance_named: bool, overwrite: bool
+    tiler: Tiler, paths: dict[str, Path], own: Shard, asked: dict[str, Any], tolerance_named: bool, overwrite: bool
 ) -> list[SlideJob]:
     folder = tiler.work
     kept = kept_headers(read_tiles_header, folder.tiles, paths if overwrite else ())
@@ -96,7 +109,7 @@ def _jobs(
             finished = False
         return SlideJob(slide_id, partial(tiler.tile, slide_id, path), finished, source=path)
 
-    return [job(*item) for item in paths.items()]
+    return [job(slide_id, path) for slide_id, path in paths.items() if slide_id in own]
 
 
 def _target_mpp(magnification: float | None, mpp: float | None) -> float:

@@ -33,10 +33,14 @@ class JpegPage:
     def cropped(self, size: tuple[int, int]) -> "JpegPage | None":
         return replace(self, size=size) if size[0] <= self.size[0] and size[1] <= self.size[1] else None
 
+    def stream(self, file: BinaryIO, row: int, column: int) -> bytes:
+        """One stored tile as a JPEG file of its own."""
+        file.seek(self.offsets.item(row, column) + len(_START_OF_IMAGE))
+        return self.preamble + file.read(max(self.lengths.item(row, column) - len(_START_OF_IMAGE), 0))
+
     def decode(self, file: BinaryIO, row: int, column: int, reduction: int) -> np.ndarray:
         """One stored tile as RGB, `reduction` (1, 2, 4 or 8) times smaller. Raises ValueError if it is damaged."""
-        file.seek(self.offsets.item(row, column) + len(_START_OF_IMAGE))
-        stream = self.preamble + file.read(max(self.lengths.item(row, column) - len(_START_OF_IMAGE), 0))
+        stream = self.stream(file, row, column)
         width, height = self.tile_size[0] // reduction, self.tile_size[1] // reduction
         # With a buffer of the right size, a stream that declares a vast image is refused instead of allocated.
         pixels = np.empty((height, width, 3), np.uint8)

@@ -1,6 +1,8 @@
 """features/<encoder>/<slide_id>.h5: one feature vector per tile, beside the tiles' coordinates."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from wsimil.store import hdf5
+from wsimil.store.atomic import write_bytes
 from wsimil.store.fingerprint import Fingerprint
 from wsimil.store.tiles import Geometry
 
 # In place of the hash of weights that wsimil never saw. The name that the files give their encoder may follow.
 IMPORTED = "imported"
+_CALIBRATION = ".int8.json"
 
 
 @dataclass(frozen=True)
@@ -101,3 +105,14 @@ def read_features(path: Path, rows: np.ndarray | None = None) -> np.ndarray:
 def read_feature_coords(path: Path) -> np.ndarray | None:
     with hdf5.read(path, "features") as file:
         return file["coords"][:] if "coords" in file else None
+
+
+def write_calibration(folder: Path, purpose: str, ranges: Mapping[str, list[float]]) -> None:
+    """For jobs that start before any slide is finished. Each slide's file holds a copy."""
+    write_bytes(folder / _CALIBRATION, json.dumps({purpose: ranges}).encode())
+
+
+def read_calibration(folder: Path, purpose: str) -> dict[str, list[float]] | None:
+    with suppress(FileNotFoundError, ValueError):
+        return json.loads((folder / _CALIBRATION).read_bytes()).get(purpose)
+    return None

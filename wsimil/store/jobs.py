@@ -43,6 +43,13 @@ def working_in(folder: Path, settings: object = None) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def in_turn(folder: Path, task: str) -> Iterator[None]:
+    """For what the jobs in a folder must do one at a time."""
+    with _held(folder / f".{task}.lease", warn=False):
+        yield
+
+
 def slide_lease(folder: Path, slide_id: str) -> SoftFileLease:
     return _lease(folder / f".slide-{fingerprint(slide_id)}.lease")
 
@@ -66,10 +73,11 @@ def _lease(path: Path) -> SoftFileLease:
 
 
 @contextmanager
-def _held(path: Path) -> Iterator[None]:
+def _held(path: Path, warn: bool = True) -> Iterator[None]:
     lease = _lease(path)
     if not try_to_take(lease, 0.5):
-        log.warning("Another job is working in %s. Waiting for it to end.", path.parent)
+        if warn:
+            log.warning("Another job is working in %s. Waiting for it to end.", path.parent)
         try_to_take(lease, -1)
     try:
         yield
