@@ -1,7 +1,7 @@
 """The `status` command: what each stage has done, and what running it again would do."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from wsimil.errors import counted, listing, require
@@ -12,9 +12,9 @@ from wsimil.slides.stage import is_tiled_from
 from wsimil.store.evaluations import read_evaluation_origin
 from wsimil.store.failures import read_failures
 from wsimil.store.features import FeaturesHeader, read_features_header
-from wsimil.store.fingerprint import fingerprint
 from wsimil.store.hdf5 import if_readable
 from wsimil.store.jobs import has_running_job
+from wsimil.store.models import features_fingerprint
 from wsimil.store.runs import FinishedFold, planned_folds, read_finished_fold
 from wsimil.store.tiles import TilesHeader, read_tiles_header
 from wsimil.store.work import PathLike, RunFolder, Work, as_paths, slide_headers
@@ -22,6 +22,7 @@ from wsimil.store.work import PathLike, RunFolder, Work, as_paths, slide_headers
 STATES = ("done", "empty", "failed", "stale", "pending")
 
 Verdict = tuple[str, str]  # a state, and the reason for it
+Stored = Mapping[str, FeaturesHeader | TilesHeader | None]  # by slide id, with None for a damaged file
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,14 @@ class StageStatus:
     stage: str
     name: str  # of the encoder or the run
     is_running: bool
-    by_state: dict[str, dict[str, str]] = field(default_factory=lambda: {state: {} for state in STATES})
+    by_state: dict[str, dict[str, str]]
 
-    def with_all(self, verdicts: Iterable[tuple[str, Verdict]]) -> "StageStatus":
+    @classmethod
+    def of(cls, stage: str, name: str, is_running: bool, verdicts: Iterable[tuple[str, Verdict]]) -> "StageStatus":
+        by_state: dict[str, dict[str, str]] = {state: {} for state in STATES}
         for item, (state, reason) in verdicts:
-            self.by_state[state][item] = reason
-        return self
+            by_state[state][item] = reason
+        return cls(stage, name, is_running, by_state)
 
 
 def status(
@@ -50,21 +53,18 @@ def status(
     paths = default_slides(folder.folders) if slides is None else find_slides(as_paths(slides), folder.folders)
     require(folder.root.is_dir() or bool(paths), f"Neither {work} nor any slides are here. Pass --work, or the slides.")
     tiles = slide_headers(read_tiles_header, folder.tiles)
-    tiling = StageStatus("tile", "", has_running_job(folder.tiles)).with_all(_tile_verdicts(folder, paths, tiles))
+    tiling = StageStatus.of("tile", "", has_running_job(folder.tiles), _tile_verdicts(folder, paths, tiles))
     stages = [tiling] if any(tiling.by_state.values()) else []
 
     features = {}
     for place in sorted(folder.root.glob("features/*/")):
-        features[place.name] = slide_headers(read_features_header, place)
-        is_imported = any(header and header.origin.is_imported for header in features[place.name].values())
-        verdicts = _feature_verdicts(
-            place, features[place.name], {} if is_imported else tiles, tiling.by_state["stale"]
-        )
-        stages.append(
-            StageStatus("import" if is_imported else "extract", place.name, has_running_job(place)).with_all(verdicts)
-        )
+        headers = features[place.name] = slide_headers(read_features_header, place)
+        is_imported = any(header and header.origin.is_imported for header in headers.values())
+        stage, sources = ("import", {}) if is_imported else ("extract", tiles)
+        verdicts = _feature_verdicts(place, headers, sources, tiling.by_state["stale"])
+        stages.append(StageStatus.of(stage, place.name, has_running_job(place), verdicts))
     if tiles and not features:
-        stages.append(StageStatus("extract", "", False).with_all((key, ("pending", "")) for key in tiles))
+        stages.append(StageStatus.of("extract", "", False, ((key, ("pending", "")) for key in tiles)))
 
     outlines = find_annotations(annotations)
     for run in folder.runs():
@@ -112,46 +112,40 @@ def _feature_verdicts(
 
 
 def _run_stages(
-    work: Work,
-    run: RunFolder,
-    features: dict[str, dict[str, FeaturesHeader | None]],
-    tiles: dict[str, TilesHeader | None],
-    outlines: Annotations | None,
+    work: Work, run: RunFolder, features: Mapping[str, Stored], tiles: Stored, outlines: Annotations | None
 ) -> list[StageStatus]:
-    training, evaluating = (StageStatus(stage, run.path.name, False) for stage in ("train", "evaluate"))
     plan = planned_folds(run)
     folds = {place: read_finished_fold(place) for place in plan}
     tested = {slide.slide_id for fold in folds.values() if fold for slide in fold.predictions.slides}
     drawn = outlines.fingerprint(tested) if outlines else None
+    trained, evaluated = {}, {}
     for place, fold in folds.items():
         if fold is None:
-            verdict = "pending", "it goes on from a saved epoch" if place.checkpoints else ""
+            trained[place.title] = "pending", "it goes on from a saved epoch" if place.checkpoints else ""
+            evaluated[place.title] = "pending", ""
         else:
             encoder = work.features(fold.origin.feature_set["encoder"]).name
-            verdict = _model_verdict(
-                fold, plan[place], tiles if fold.origin.recipe["finetune"] else features.get(encoder, {})
-            )
-        training.with_all([(place.title, verdict)])
-        evaluating.with_all([(place.title, _evaluation_verdict(run, fold, verdict[0], drawn))])
-    if has_running_job(run.path):
-        busy = training if training.by_state["pending"] else evaluating
-        return [StageStatus(s.stage, s.name, s is busy, s.by_state) for s in (training, evaluating)]
-    return [training, evaluating]
+            inputs = tiles if fold.origin.recipe["finetune"] else features.get(encoder, {})
+            trained[place.title] = _model_verdict(fold, plan[place], inputs)
+            evaluated[place.title] = _evaluation_verdict(run, fold, trained[place.title][0], drawn)
+    is_running, is_trained = has_running_job(run.path), all(folds.values())
+    return [
+        StageStatus.of("train", run.path.name, is_running and not is_trained, trained.items()),
+        StageStatus.of("evaluate", run.path.name, is_running and is_trained, evaluated.items()),
+    ]
 
 
-def _model_verdict(
-    fold: FinishedFold, slide_ids: list[str], inputs: dict[str, FeaturesHeader | None] | dict[str, TilesHeader | None]
-) -> Verdict:
-    now = {key: header.fingerprint for key in sorted(slide_ids) if (header := inputs.get(key))}
-    if missing := [key for key in slide_ids if key not in now]:
+def _model_verdict(fold: FinishedFold, slide_ids: list[str], inputs: Stored) -> Verdict:
+    readable = {key: header for key, header in inputs.items() if header}
+    if missing := [key for key in slide_ids if key not in readable]:
         return "done", f"what it was trained on is no longer here ({listing(missing, 3)})"
-    is_current = fingerprint(*now.values()) == fold.origin.features_fingerprint
+    is_current = features_fingerprint(readable, slide_ids) == fold.origin.features_fingerprint
     return ("done", "") if is_current else ("stale", "its features or tiles have changed")
 
 
-def _evaluation_verdict(run: RunFolder, fold: FinishedFold | None, trained: str, drawn: str | None) -> Verdict:
-    origin = if_readable(read_evaluation_origin, fold.folder.evaluation) if fold else None
-    if fold is None or origin is None or "positive" not in origin or not run.metrics.exists():
+def _evaluation_verdict(run: RunFolder, fold: FinishedFold, trained: str, drawn: str | None) -> Verdict:
+    origin = if_readable(read_evaluation_origin, fold.folder.evaluation)
+    if origin is None or "positive" not in origin or not run.metrics.exists():
         return "pending", ""
     if trained == "stale" or origin["model_fingerprint"] != fold.outcome.fingerprint:
         return "stale", "its model is stale or has changed"

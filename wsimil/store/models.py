@@ -1,6 +1,6 @@
 """model.h5: one trained model, with all that is needed to use it and to tell whether it is stale."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from wsimil.store import hdf5
+from wsimil.store.features import FeaturesHeader
+from wsimil.store.fingerprint import fingerprint
+from wsimil.store.tiles import TilesHeader
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,11 @@ class ModelOutcome:
     counts: dict[str, Any]  # for each side of the split: its patients, and its slides of each class
     inputs: dict[str, Any]  # how most of its bags were made, and how their patients were found
     slide_fingerprints: dict[str, str]  # by which `predict` knows a slide under another name
+
+
+def features_fingerprint(headers: Mapping[str, FeaturesHeader | TilesHeader], slide_ids: Iterable[str]) -> str:
+    """Of these slides' features, or of their tiles where the encoder is trained too."""
+    return fingerprint(*(headers[slide_id].fingerprint for slide_id in sorted(slide_ids)))
 
 
 def write_model(

@@ -21,7 +21,7 @@ from wsimil.models.registry import build_model
 from wsimil.settings import Recipe
 from wsimil.store.features import FeaturesHeader
 from wsimil.store.fingerprint import fingerprint
-from wsimil.store.models import ModelOrigin, ModelOutcome, write_model
+from wsimil.store.models import ModelOrigin, ModelOutcome, features_fingerprint, write_model
 from wsimil.store.predictions import SlidePrediction, TileScores, write_predictions
 from wsimil.store.work import FoldFolder
 from wsimil.training.checkpoint import Checkpoint
@@ -50,7 +50,7 @@ class FoldTrainer:
             self.positive,
             labels_fingerprint=fingerprint(*map(repr, members)),
             split_fingerprint=fingerprint(*(f"{side} {member.slide_id}" for side, member in fold.placed())),
-            features_fingerprint=fingerprint(*(self.source.headers[m.slide_id].fingerprint for m in members)),
+            features_fingerprint=features_fingerprint(self.source.headers, (member.slide_id for member in members)),
         )
 
     def train(self, fold: Fold, folder: FoldFolder) -> None:
