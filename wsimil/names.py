@@ -12,6 +12,7 @@ SLIDE_EXTENSIONS = (
     *(".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".czi", ".avs", ".dcm"),
     *IMAGE_EXTENSIONS,
 )
+FEATURE_EXTENSIONS = (".h5", ".pt")
 
 
 def slide_id_of(file_name: str, extensions: tuple[str, ...] = SLIDE_EXTENSIONS) -> str:
@@ -31,7 +32,7 @@ def slide_matcher(known: Collection[str]) -> Callable[[str], str]:
 
     def match(typed: str) -> str:
         name = unicodedata.normalize("NFC", re.split(r"[/\\]", typed.rstrip("/\\"))[-1])
-        readings = [name, slide_id_of(name, (".h5", ".pt"))]
+        readings = [name, slide_id_of(name, FEATURE_EXTENSIONS)]
         readings.append(slide_id_of(readings[1]))
         exact = (reading for reading in readings if reading in known)
         loose = (by_any_case[reading.casefold()] for reading in readings if reading.casefold() in by_any_case)

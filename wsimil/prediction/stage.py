@@ -10,6 +10,7 @@ from wsimil.devices import choose_device
 from wsimil.errors import WsimilError, counted, listing, require
 from wsimil.exchange.finding import Files, feature_files
 from wsimil.exchange.placing import Placer
+from wsimil.names import FEATURE_EXTENSIONS
 from wsimil.prediction.from_features import from_feature_files
 from wsimil.prediction.from_slides import from_slides
 from wsimil.prediction.inputs import NewSlide
@@ -89,7 +90,7 @@ def predict(
 
 def _inputs(places: Sequence[Path], out: Work, work: Work) -> tuple[dict[str, Path], dict[str, Files]]:
     """Slides, or else feature files."""
-    named = [place for place in places if place.suffix.lower() in (".h5", ".pt") and not place.is_dir()]
+    named = [place for place in places if place.suffix.lower() in FEATURE_EXTENSIONS and not place.is_dir()]
     paths = find_slides((place for place in places if place not in named), [out.root, *work.folders], may_be_none=True)
     require(not (paths and named), f"Among the slides are feature files ({listing(named, 1)}). Give one kind.")
     return (paths, {}) if paths else ({}, feature_files(places, out.root))
