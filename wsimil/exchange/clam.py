@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wsimil.exchange.bags import Outgoing
+from wsimil.exchange.outgoing import Outgoing
 from wsimil.store.atomic import write_bytes
 from wsimil.store.foreign import Attributes, write_foreign
 from wsimil.store.tiles import Geometry
@@ -49,16 +49,14 @@ def grid_step(coords: np.ndarray) -> int:
 def paths(folder: Path, bag: Outgoing) -> dict[str, Path]:
     if bag.coords is not None and len(bag.coords) == 0:
         return {}
-    wanted = {
-        "patches": bag.coords is not None and bag.geometry.patch_size_level0,
-        "h5_files": bag.features is not None,
-        "pt_files": bag.features is not None,  # last, since only its .h5 shows that an export wrote it
-    }
-    return {
-        kind: folder / kind / f"{bag.slide_id}.{'pt' if kind == 'pt_files' else 'h5'}"
-        for kind in wanted
-        if wanted[kind]
-    }
+    by_kind = {}
+    if bag.coords is not None and bag.geometry.patch_size_level0:
+        by_kind["patches"] = folder / "patches" / f"{bag.slide_id}.h5"
+    if bag.features is not None:
+        by_kind["h5_files"] = folder / "h5_files" / f"{bag.slide_id}.h5"
+        # Last, since only its .h5 shows that an export wrote it.
+        by_kind["pt_files"] = folder / "pt_files" / f"{bag.slide_id}.pt"
+    return by_kind
 
 
 def write(kind: str, path: Path, bag: Outgoing) -> None:
@@ -69,7 +67,7 @@ def write(kind: str, path: Path, bag: Outgoing) -> None:
         level_size = ((geometry.level0_width, geometry.level0_height) / downsample).astype(np.int64)
         stated = {"patch_size": size, "patch_level": geometry.patch_level, "downsample": downsample}
         stated |= {"level_dim": level_size, "downsampled_level_dim": level_size, "name": bag.slide_id}
-        write_foreign(path, bag.mark, coords=(bag.placed("CLAM"), stated))
+        write_foreign(path, bag.mark, coords=(bag.coords_for("CLAM"), stated))
     elif kind == "h5_files":
         datasets = {"features": np.asarray(bag.features, np.float32), "coords": bag.coords}
         write_foreign(path, bag.mark, **{name: (values, {}) for name, values in datasets.items() if values is not None})

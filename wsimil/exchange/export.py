@@ -1,22 +1,19 @@
 """The `export` stage."""
 
-import json
 import logging
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
-from wsimil.errors import WsimilError, listing, require, require_choice
+from wsimil.errors import listing, require, require_choice
 from wsimil.exchange import clam, stamp, trident
-from wsimil.exchange.bags import Outgoing
-from wsimil.exchange.reading import GEOMETRY_MARK
+from wsimil.exchange.marks import ENCODER_MARK, geometry_mark, is_earlier_export
+from wsimil.exchange.outgoing import Outgoing
 from wsimil.resources import worker_count
 from wsimil.runner import Report, SlideJob, run_slides
 from wsimil.settings import DEFAULT_WORK, EXPORT_FORMATS
 from wsimil.store.atomic import write_bytes
 from wsimil.store.features import read_feature_coords, read_features, read_features_header
-from wsimil.store.foreign import read_foreign_header
 from wsimil.store.hdf5 import if_readable
 from wsimil.store.tiles import read_coords, read_tiles_header
 from wsimil.store.work import PathLike, Work, slide_files
@@ -24,7 +21,6 @@ from wsimil.store.work import PathLike, Work, slide_files
 log = logging.getLogger(__name__)
 
 _LAYOUTS = dict(zip(EXPORT_FORMATS, (clam, trident, stamp), strict=True))
-_ENCODER_MARK = "wsimil_encoder"
 
 
 def export(
@@ -82,9 +78,7 @@ class _Exporter:
         if slide_id not in self.features:
             path = self.tiles[slide_id]
             geometry = read_tiles_header(path).geometry
-            return Outgoing(
-                slide_id, path, "", None, read_coords(path), geometry, {GEOMETRY_MARK: json.dumps(asdict(geometry))}
-            )
+            return Outgoing(slide_id, path, "", None, read_coords(path), geometry, geometry_mark(geometry))
         path = self.features[slide_id]
         header, encoder = read_features_header(path), path.parent.name
         if slide_id in self.tiles and not header.origin.is_imported:
@@ -92,7 +86,7 @@ class _Exporter:
                 header.origin.tiles_fingerprint == read_tiles_header(self.tiles[slide_id]).fingerprint,
                 f"{path} is stale: its slide was tiled again. Run `wsimil extract` first.",
             )
-        mark = {GEOMETRY_MARK: json.dumps(asdict(header.geometry)), _ENCODER_MARK: encoder}
+        mark = geometry_mark(header.geometry) | {ENCODER_MARK: encoder}
         return Outgoing(slide_id, path, encoder, read_features(path), read_feature_coords(path), header.geometry, mark)
 
     def _write(self, bag: Outgoing) -> int:
@@ -101,16 +95,9 @@ class _Exporter:
             # A .pt file can bear no mark, so its .h5 speaks for it.
             marked = paths["h5_files"] if kind == "pt_files" else path
             require(
-                not path.exists() or _is_earlier_export(marked, None if kind == "patches" else bag.encoder),
+                not path.exists() or is_earlier_export(marked, None if kind == "patches" else bag.encoder),
                 f"{path} holds other work. Pass --overwrite to replace it, or choose another folder.",
             )
         for kind, path in paths.items():
             self.layout.write(kind, path, bag)
-        return len(bag.features if bag.coords is None else bag.coords)  # type: ignore[arg-type]
-
-
-def _is_earlier_export(path: Path, encoder: str | None) -> bool:
-    with suppress(WsimilError):
-        stated = read_foreign_header(path).attributes
-        return GEOMETRY_MARK in stated and encoder in (None, stated.get(_ENCODER_MARK))
-    return False
+        return bag.count

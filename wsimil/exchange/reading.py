@@ -1,8 +1,7 @@
 """Reading one slide's files, whichever tool wrote them."""
 
-import json
 import threading
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +10,10 @@ from wsimil import limits
 from wsimil.errors import WsimilError, listing, require
 from wsimil.exchange import clam, stamp, trident
 from wsimil.exchange.finding import Files
+from wsimil.exchange.marks import own_geometry
 from wsimil.store.features import IMPORTED
-from wsimil.store.foreign import Attributes, ForeignHeader, read_foreign, require_bag_size
+from wsimil.store.foreign import ForeignHeader, read_foreign, require_bag_size
 from wsimil.store.tiles import Geometry
-
-GEOMETRY_MARK = "wsimil_geometry"
 
 _SAFE_NAMES = threading.Lock()  # torch keeps one list of them for all threads
 
@@ -76,20 +74,12 @@ def _stated(path: Path, header: ForeignHeader) -> tuple[str, Geometry | None]:
         else:
             by_trident = trident.stated_geometry(stated)
             tool, geometry = ("trident", by_trident) if by_trident else ("clam", clam.stated_geometry(stated))  # type: ignore[assignment]
-        geometry = _own_geometry(stated) or geometry
+        geometry = own_geometry(stated) or geometry
         if geometry and not all(0 <= value <= limits.SLIDE_SIDE for value in vars(geometry).values()):
             raise ValueError("out of range")
     except (TypeError, ValueError, KeyError, IndexError, ArithmeticError) as error:
         raise WsimilError(f"{path} states a tile size or scale that makes no sense. Write it again.") from error
     return tool, geometry
-
-
-def _own_geometry(stated: Attributes) -> Geometry | None:
-    """Of a file that wsimil exported, or one from another work folder."""
-    own = json.loads(stated[GEOMETRY_MARK]) if GEOMETRY_MARK in stated else stated
-    if "requested_mpp" not in own:
-        return None
-    return Geometry(**{field.name: field.type(own[field.name]) for field in fields(Geometry)})  # type: ignore[operator]
 
 
 def _checked_features(path: Path, features: np.ndarray) -> np.ndarray:

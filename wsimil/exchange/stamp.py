@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from wsimil.errors import require
-from wsimil.exchange.bags import Outgoing
 from wsimil.exchange.clam import grid_step
+from wsimil.exchange.outgoing import Outgoing
 from wsimil.store.foreign import Attributes, write_foreign
 from wsimil.store.tiles import Geometry
 
@@ -33,8 +33,8 @@ def in_micrometres(path: Path, coords: np.ndarray, stated: Attributes) -> np.nda
 
 def paths(folder: Path, bag: Outgoing) -> dict[str, Path]:
     require(bag.features is not None, f"{bag.slide_id} has no features, which STAMP needs. Run `wsimil extract`.")
-    has_tiles = len(bag.placed("STAMP", bag.geometry.level0_mpp and bag.geometry.tile_size))
-    return {"features": folder / bag.encoder / f"{bag.slide_id}.h5"} if has_tiles else {}
+    bag.require_placed("STAMP", has_scale=bool(bag.geometry.level0_mpp and bag.geometry.tile_size))
+    return {"features": folder / bag.encoder / f"{bag.slide_id}.h5"} if bag.count else {}
 
 
 def write(kind: str, path: Path, bag: Outgoing) -> None:
@@ -45,7 +45,7 @@ def write(kind: str, path: Path, bag: Outgoing) -> None:
     # No stamp_version: STAMP refuses one above its own.
     stated = {"extractor": bag.encoder, "unit": "um", "feat_type": "tile", "tile_size_px": geometry.tile_size}
     stated["tile_size_um"] = geometry.patch_size_level0 * geometry.level0_mpp
-    coords = (bag.placed("STAMP") * geometry.level0_mpp).astype(np.float32)
+    coords = (bag.coords_for("STAMP") * geometry.level0_mpp).astype(np.float32)
     write_foreign(path, stated | bag.mark, feats=(features, {}), coords=(coords, {}))
 
 

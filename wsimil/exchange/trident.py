@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wsimil.exchange.bags import Outgoing, whole_if_near
+from wsimil.exchange.outgoing import Outgoing
 from wsimil.settings import MPP_AT_1X
 from wsimil.store.foreign import Attributes, write_foreign
 from wsimil.store.tiles import Geometry
@@ -28,12 +28,12 @@ def stated_geometry(stated: Attributes) -> Geometry | None:
 
 def paths(folder: Path, bag: Outgoing) -> dict[str, Path]:
     geometry = bag.geometry
-    bag.placed("TRIDENT", geometry.requested_mpp)
+    bag.require_placed("TRIDENT", has_scale=bool(geometry.requested_mpp))
     tiling = folder / f"{MPP_AT_1X / geometry.requested_mpp:g}x_{geometry.tile_size}px_{geometry.overlap}px_overlap"
-    features = (
-        {} if bag.features is None else {"features": tiling / f"{FEATURES_PREFIX}{bag.encoder}/{bag.slide_id}.h5"}
-    )
-    return {"patches": tiling / "patches" / f"{bag.slide_id}{PATCHES_SUFFIX}.h5"} | features
+    by_kind = {"patches": tiling / "patches" / f"{bag.slide_id}{PATCHES_SUFFIX}.h5"}
+    if bag.features is not None:
+        by_kind["features"] = tiling / f"{FEATURES_PREFIX}{bag.encoder}" / f"{bag.slide_id}.h5"
+    return by_kind
 
 
 def write(kind: str, path: Path, bag: Outgoing) -> None:
@@ -42,14 +42,18 @@ def write(kind: str, path: Path, bag: Outgoing) -> None:
         "patch_size": geometry.tile_size,
         "patch_size_level0": geometry.patch_size_level0,
         # Its reader goes by the ratio of the two.
-        "level0_magnification": whole_if_near(magnification * geometry.patch_size_level0 / geometry.tile_size),
-        "target_magnification": whole_if_near(magnification),
+        "level0_magnification": _whole_if_near(magnification * geometry.patch_size_level0 / geometry.tile_size),
+        "target_magnification": _whole_if_near(magnification),
         "overlap": geometry.overlap,
         "name": bag.slide_id,
         "level0_width": geometry.level0_width,
         "level0_height": geometry.level0_height,
     }
-    datasets: dict[str, tuple[np.ndarray, Attributes]] = {"coords": (bag.placed("TRIDENT"), stated)}
+    datasets: dict[str, tuple[np.ndarray, Attributes]] = {"coords": (bag.coords_for("TRIDENT"), stated)}
     if kind == "features":
         datasets["features"] = np.asarray(bag.features), {"name": bag.slide_id, "encoder": bag.encoder}
     write_foreign(path, bag.mark, **datasets)
+
+
+def _whole_if_near(number: float) -> float:
+    return round(number) if abs(number - round(number)) < 1e-6 else number

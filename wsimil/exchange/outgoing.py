@@ -1,8 +1,7 @@
-"""One slide's tiles on their way between two tools."""
+"""One slide's tiles on their way to another tool."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,15 +17,19 @@ class Outgoing:
     features: np.ndarray | None
     coords: np.ndarray | None
     geometry: Geometry
-    mark: dict[str, Any]  # attributes that other tools pass over, by which wsimil knows the file again
+    mark: dict[str, str]  # see marks.py
 
-    def placed(self, tool: str, needed: object = True) -> np.ndarray:
-        """The coordinates, for a tool that cannot do without them or without what is `needed`."""
+    @property
+    def count(self) -> int:
+        return len(np.asarray(self.features if self.coords is None else self.coords))
+
+    def coords_for(self, tool: str) -> np.ndarray:
+        """For a tool that cannot do without them."""
         if self.coords is None or not self.geometry.patch_size_level0:
             raise WsimilError(f"{self.source} has no coordinates or tile size, which {tool} needs. Import them too.")
-        require(bool(needed), f"{self.source} has no scale, which {tool} needs. Import it again with --slides.")
         return self.coords
 
-
-def whole_if_near(number: float) -> float:
-    return round(number) if abs(number - round(number)) < 1e-6 else number
+    def require_placed(self, tool: str, has_scale: bool) -> None:
+        """For a tool that needs the coordinates and a scale."""
+        self.coords_for(tool)
+        require(has_scale, f"{self.source} has no scale, which {tool} needs. Import it again with --slides.")
