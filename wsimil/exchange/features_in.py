@@ -32,7 +32,7 @@ class FeaturesImport:
     def jobs(self) -> list[SlideJob]:
         def job(slide_id: str) -> SlideJob:
             stored = self._kept.get(slide_id)
-            finished = bool(stored and stored.origin.tiles_fingerprint == self._source(slide_id))
+            finished = bool(stored and stored.origin.tiles_fingerprint == self._fingerprint(slide_id))
             return SlideJob(slide_id, lambda _: self._copy(slide_id), finished, source=self._sources[slide_id].main)
 
         return list(map(job, self._sources))
@@ -51,8 +51,8 @@ class FeaturesImport:
                 counted(len(self._unplaced), "slide"),
             )
 
-    def _source(self, slide_id: str) -> str:
-        return fingerprint(self._sources[slide_id].fingerprint, self._placer.question(slide_id))
+    def _fingerprint(self, slide_id: str) -> str:
+        return self._placer.fingerprint(slide_id, self._sources[slide_id])
 
     def _copy(self, slide_id: str) -> int:
         incoming, before = read_incoming(self._sources[slide_id], with_features=True), self._kept.get(slide_id)
@@ -64,11 +64,11 @@ class FeaturesImport:
                 f"{path} holds other features than {incoming.source}. "
                 "Choose another --encoder name, or pass --overwrite to replace them."
             )
-        placed = self._placer.placed(slide_id, incoming)
+        placed = self._placer.place(slide_id, incoming)
         if before and before.geometry.patch_size_level0 and placed.coords is None:
             return before.count  # the same features are there already, and with their coordinates
         origin = FeaturesOrigin(
-            self._target.name, incoming.weights_hash, content, self._source(slide_id), incoming.tool
+            self._target.name, incoming.weights_hash, content, self._fingerprint(slide_id), incoming.tool
         )
         count, width = features.shape
         batches = [features] if count else []

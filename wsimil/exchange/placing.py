@@ -9,11 +9,13 @@ import numpy as np
 
 from wsimil.errors import require
 from wsimil.exchange import clam
+from wsimil.exchange.finding import Files
 from wsimil.exchange.reading import Incoming
 from wsimil.settings import DEFAULT_SLIDES
 from wsimil.slides.discovery import default_slides, find_slides
 from wsimil.slides.resolution import GivenMpp, best_level, level0_mpp, parse_given_mpp
 from wsimil.slides.slide import Slide
+from wsimil.store.fingerprint import fingerprint
 from wsimil.store.tiles import Geometry
 from wsimil.store.work import PathLike, Work
 
@@ -45,23 +47,23 @@ class Placer:
             found = found if found.keys() >= set(slide_ids) else None
         return cls(found, parse_given_mpp(mpp, slide_ids), tile_side)
 
-    def question(self, slide_id: str) -> str:
-        """All that a slide's answer rests on, besides its files."""
+    def fingerprint(self, slide_id: str, files: Files) -> str:
+        """Of all that a slide's import rests on."""
         mpp = self.given_mpp.by_slide.get(slide_id), self.given_mpp.fallback
-        return repr((self.slides is not None, mpp, self.tile_side))
+        return fingerprint(files.fingerprint, repr((self.slides is not None, mpp, self.tile_side)))
 
     def slide(self, slide_id: str) -> Path:
         slides = self.slides or {}
         require(slide_id in slides, f"No slide is named {slide_id}. Give --slides a folder that has them all.")
         return slides[slide_id]
 
-    def placed(self, slide_id: str, incoming: Incoming) -> Placed:
+    def place(self, slide_id: str, incoming: Incoming) -> Placed:
         """Opens the slide, where there is one and it can tell anything."""
         wants_slide = self.slides is not None and incoming.coords is not None
         with Slide(self.slide(slide_id)) if wants_slide else nullcontext() as slide:
-            return self.place(slide_id, incoming, slide)
+            return self.place_on(slide_id, incoming, slide)
 
-    def place(self, slide_id: str, incoming: Incoming, slide: Slide | None) -> Placed:
+    def place_on(self, slide_id: str, incoming: Incoming, slide: Slide | None) -> Placed:
         geometry, coords, source = incoming.geometry, incoming.coords, "table"
         if coords is None:
             return Placed(None, Geometry())
@@ -83,17 +85,14 @@ class Placer:
         if mpp and side:
             geometry = geometry if geometry.tile_size else clam.with_nominal_scale(geometry)
             geometry = replace(geometry, mpp=mpp * side / geometry.tile_size)
-        return Placed(
-            coords, _on_slide(geometry, coords, slide, incoming.source) if slide else geometry, source, is_guess
-        )
+        if slide:
+            geometry = _on_slide(geometry, coords, slide, incoming.source)
+        return Placed(coords, geometry, source, is_guess)
 
 
 def _on_slide(geometry: Geometry, coords: np.ndarray, slide: Slide, source: Path) -> Geometry:
-    stated_size, level, side = (
-        (geometry.level0_width, geometry.level0_height),
-        geometry.patch_level,
-        geometry.patch_size_level0,
-    )
+    stated_size = geometry.level0_width, geometry.level0_height
+    level, side = geometry.patch_level, geometry.patch_size_level0
     require(
         stated_size in ((0, 0), slide.size)
         and level < len(slide.downsamples)

@@ -34,27 +34,25 @@ class Incoming:
 
 def read_incoming(files: Files, with_features: bool) -> Incoming:
     path = files.main
-    is_tensor = path.suffix.lower() == ".pt"
-    header, features, coords = (
-        (ForeignHeader([], None, {}), _read_tensor(path), None) if is_tensor else read_foreign(path)
-    )
+    features: np.ndarray | None
+    if path.suffix.lower() == ".pt":
+        header = ForeignHeader(datasets=["features"], features_name="features", attributes={})
+        features, coords = _read_tensor(path), None
+    else:
+        header, features, coords = read_foreign(path)
     needed, name = (features, "features") if with_features else (coords, "coords")
-    held = listing(header.datasets) or "features" * is_tensor or "nothing"
+    held = listing(header.datasets) or "nothing"
     require(needed is not None, f"{path} has no dataset named {name}, only {held}. Check the folder.")
     features = _checked_features(path, np.asarray(features)) if with_features else None
 
     tool, geometry = _stated(path, header)
     if files.patches and not geometry:
-        patches_header, _, listed = read_foreign(files.patches)
-        tool, geometry = _stated(files.patches, patches_header)
-        if listed is None or geometry is None:
-            raise WsimilError(
-                f"{files.patches} does not state its tiles' size. Give --patches the folder that CLAM wrote."
-            )
-        same = np.shape(listed)[:1] == np.asarray(features).shape[:1] and (
-            coords is None or np.array_equal(listed, coords)
+        tool, geometry, listed = _read_patches(files.patches)
+        is_as_long = listed.shape[:1] == np.asarray(features).shape[:1]
+        require(
+            is_as_long and (coords is None or np.array_equal(listed, coords)),
+            f"{files.patches} has other tiles than {path}. Give --patches the folder it was extracted from.",
         )
-        require(same, f"{files.patches} has other tiles than {path}. Give --patches the folder it was extracted from.")
         coords = listed
     if coords is not None:
         coords = _checked_coords(path, coords, None if features is None else len(features), whole=tool != "stamp")
@@ -66,14 +64,25 @@ def stated_encoder(header: ForeignHeader) -> str:
     return str(header.attributes.get("encoder", header.attributes.get("extractor", "")))
 
 
+def _read_patches(path: Path) -> tuple[str, Geometry, np.ndarray]:
+    header, _, coords = read_foreign(path)
+    tool, geometry = _stated(path, header)
+    if coords is None or geometry is None:
+        raise WsimilError(f"{path} does not state its tiles' size. Give --patches the folder that CLAM wrote.")
+    return tool, geometry, coords
+
+
 def _stated(path: Path, header: ForeignHeader) -> tuple[str, Geometry | None]:
+    """The tool that wrote the file, and what it says of its tiles."""
     stated = header.attributes
+    geometry: Geometry | None
     try:
         if header.features_name in stamp.FEATURE_NAMES:
             tool, geometry = "stamp", stamp.stated_geometry(stated)
+        elif geometry := trident.stated_geometry(stated):
+            tool = "trident"
         else:
-            by_trident = trident.stated_geometry(stated)
-            tool, geometry = ("trident", by_trident) if by_trident else ("clam", clam.stated_geometry(stated))  # type: ignore[assignment]
+            tool, geometry = "clam", clam.stated_geometry(stated)
         geometry = own_geometry(stated) or geometry
         if geometry and not all(0 <= value <= limits.SLIDE_SIDE for value in vars(geometry).values()):
             raise ValueError("out of range")

@@ -69,12 +69,12 @@ def _add_foreign_file(new: NewSlides, slide_id: str, files: Files, fold: Finishe
     if not len(features):
         new.empty.append(slide_id)
         return
-    geometry, name = placer.placed(slide_id, incoming).geometry, fold.origin.feature_set["encoder"]
+    geometry, name = placer.place(slide_id, incoming).geometry, fold.origin.feature_set["encoder"]
     _require_match(files.main, describe_features(name, incoming.weights_hash, features.shape[1], geometry), fold)
     new.ready[slide_id] = NewSlide(
         fingerprint(features),
         geometry,
-        lambda: placer.placed(slide_id, read_incoming(files, with_features=True)).coords,
+        lambda: placer.place(slide_id, read_incoming(files, with_features=True)).coords,
         lambda _: torch.from_numpy(read_incoming(files, with_features=True).features),
         is_imported=True,
     )
