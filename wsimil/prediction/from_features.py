@@ -1,8 +1,8 @@
 """Feature files, held against those that the run was trained on."""
 
 import logging
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from wsimil.cohort.feature_set import describe_features, mismatch
 from wsimil.errors import WsimilError, explain, require
 from wsimil.exchange.finding import Files
 from wsimil.exchange.placing import Placer
-from wsimil.exchange.reading import read_incoming
+from wsimil.exchange.reading import Incoming, read_incoming
 from wsimil.prediction.inputs import NewSlide, NewSlides
 from wsimil.store.features import read_feature_coords, read_features, read_features_header
 from wsimil.store.fingerprint import fingerprint
@@ -26,12 +26,14 @@ def from_feature_files(sources: Mapping[str, Files], fold: FinishedFold, placer:
     """A file that cannot be read fails alone. One from another encoder or scale stops everything."""
     require(not fold.origin.recipe["finetune"], "A fine-tuned run makes its own features. Give it the slides.")
     new = NewSlides()
+    # Only the last file is kept: a cohort must never be all in memory, and a heatmap follows its prediction.
+    read = lru_cache(maxsize=1)(partial(read_incoming, with_features=True))
     for slide_id, files in sources.items():
         try:
             if _is_own(files.main):
                 add_own_file(new, slide_id, files.main, fold)
             else:
-                _add_foreign_file(new, slide_id, files, fold, placer)
+                _add_foreign_file(new, slide_id, partial(read, files), fold, placer)
         except _OtherFeaturesError:
             raise
         except (WsimilError, OSError) as error:
@@ -62,20 +64,21 @@ def add_own_file(new: NewSlides, slide_id: str, path: Path, fold: FinishedFold) 
     new.ready[slide_id] = NewSlide(origin.slide_fingerprint, header.geometry, coords, features, origin.is_imported)
 
 
-def _add_foreign_file(new: NewSlides, slide_id: str, files: Files, fold: FinishedFold, placer: Placer) -> None:
-    """It is read again when its turn comes, so that a cohort is never all in memory."""
-    incoming = read_incoming(files, with_features=True)
+def _add_foreign_file(
+    new: NewSlides, slide_id: str, read: Callable[[], Incoming], fold: FinishedFold, placer: Placer
+) -> None:
+    incoming = read()
     features = np.asarray(incoming.features)
     if not len(features):
         new.empty.append(slide_id)
         return
     geometry, name = placer.place(slide_id, incoming).geometry, fold.origin.feature_set["encoder"]
-    _require_match(files.main, describe_features(name, incoming.weights_hash, features.shape[1], geometry), fold)
+    _require_match(incoming.source, describe_features(name, incoming.weights_hash, features.shape[1], geometry), fold)
     new.ready[slide_id] = NewSlide(
         fingerprint(features),
         geometry,
-        lambda: placer.place(slide_id, read_incoming(files, with_features=True)).coords,
-        lambda _: torch.from_numpy(read_incoming(files, with_features=True).features),
+        lambda: placer.place(slide_id, read()).coords,
+        lambda _: torch.from_numpy(read().features),
         is_imported=True,
     )
 

@@ -52,10 +52,7 @@ class Judge:
 
         for (slide_id, slide), (start, stop) in zip(bag.items(), pairwise(np.cumsum([0, *counts])), strict=True):
             if self.shown and slide.geometry.patch_size_level0 and (coords := slide.coords()) is not None:
-                origin = SlidePrediction.placed(
-                    slide.geometry, stop - start, "", "" if slide.is_imported else slide.fingerprint
-                )
-                unlabelled = SlidePrediction(slide_id, "", "", -1, called, np.empty(0), probabilities, **origin)
+                unlabelled = _unlabelled(slide_id, slide, stop - start, called, probabilities)
                 tiles = TileScores(coords, **{name: values[start:stop] for name, values in by_tile.items()})
                 scored = self.scores.by_model(folds[0], unlabelled, tiles, *self.shown)
                 with self._finder.opened(unlabelled) as opened:
@@ -79,3 +76,18 @@ class Judge:
             features = torch.cat(parts_for(fold) if predictor.recipe.finetune else parts)
             by_model.append(predictor.verdict(predictor.bag_logits(predictor.embed(features))).probabilities)
         return np.mean(by_model, 0), by_tile, list(map(len, parts))
+
+
+def _unlabelled(slide_id: str, slide: NewSlide, tiles: int, called: int, probabilities: np.ndarray) -> SlidePrediction:
+    """As much of a test slide's record as a heatmap needs."""
+    slide_fingerprint = "" if slide.is_imported else slide.fingerprint
+    return SlidePrediction(
+        slide_id,
+        bag_id="",
+        case_id="",
+        label=-1,
+        predicted=called,
+        logits=np.empty(0),
+        probabilities=probabilities,
+        **SlidePrediction.placed(slide.geometry, tiles, input_fingerprint="", slide_fingerprint=slide_fingerprint),
+    )

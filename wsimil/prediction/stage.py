@@ -27,6 +27,7 @@ from wsimil.visuals.scored import RunScores
 
 log = logging.getLogger(__name__)
 
+_TABLE = "predictions.csv"
 _LAST_COLUMNS = ["n_models", "seen_in_training"]
 
 
@@ -49,8 +50,7 @@ def predict(
     overwrite: bool = False,
 ) -> Report:
     """Write predictions.csv and heatmaps for slides or feature files. The arguments are those of `wsimil predict`."""
-    is_folder = run is not None and RunFolder(Path(run)).splits.is_file()
-    place = RunFolder(Path(str(run)).resolve()) if is_folder else Work(work).find_run(None if run is None else str(run))
+    place = _find_run(run, Work(work))
     folds, folder, torch_device = trained_folds(place), Work(out), choose_device(device)
     scores = RunScores(place.path.name, folds)
     shown = scores.chosen(score, class_name)
@@ -77,15 +77,18 @@ def predict(
     report = run_slides(
         "predict", [SlideJob(min(bag), partial(judge.predict, bag)) for bag in bags.values()], folder.root, 1
     )
-    header = ["slide_id", "predicted", *(f"p_{name}" for name in scores.classes), *_LAST_COLUMNS]
-    write_bytes(folder.root / "predictions.csv", csv_text(header, judge.rows).encode())
-    if seen := [str(row[0]) for row in judge.rows if row[-1] == "true"]:
-        count = counted(len(seen), "row")
-        log.warning("Seen in training, as no model held their patients out: %s (%s).", count, listing(seen))
+    _write_table(folder, scores.classes, judge.rows)
     judged = set(report.done)
     report.done = sorted(slide_id for bag in bags.values() if min(bag) in judged for slide_id in bag)
     report.failed, report.empty = dict(sorted((new.failed | report.failed).items())), new.empty
     return report
+
+
+def _find_run(run: PathLike | None, work: Work) -> RunFolder:
+    """By its folder, wherever that has been copied to, or else by its name."""
+    if run is not None and RunFolder(Path(run)).splits.is_file():
+        return RunFolder(Path(run).resolve())
+    return work.find_run(None if run is None else str(run))
 
 
 def _inputs(places: Sequence[Path], out: Work, work: Work) -> tuple[dict[str, Path], dict[str, Files]]:
@@ -101,6 +104,14 @@ def _require_own_folder(out: Work, work: Work, overwrite: bool) -> None:
         not (RunFolder(out.root).splits.exists() or out.runs() or out.root.resolve() == work.root.resolve()),
         f"{out.root} is a run or a work folder, and new slides would mix with its own. Choose another --out.",
     )
-    table = out.root / "predictions.csv"
+    table = out.root / _TABLE
     is_free = overwrite or not table.exists() or [row[-2:] for row in next(readings(table))[:1]] == [_LAST_COLUMNS]
     require(is_free, f"{table} was not written by `wsimil predict`. Choose another --out, or pass --overwrite.")
+
+
+def _write_table(out: Work, classes: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    header = ["slide_id", "predicted", *(f"p_{name}" for name in classes), *_LAST_COLUMNS]
+    write_bytes(out.root / _TABLE, csv_text(header, rows).encode())
+    if seen := [str(row[0]) for row in rows if row[-1] == "true"]:
+        count = counted(len(seen), "row")
+        log.warning("Seen in training, as no model held their patients out: %s (%s).", count, listing(seen))
