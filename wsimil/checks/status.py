@@ -15,7 +15,7 @@ from wsimil.store.features import FeaturesHeader, read_features_header
 from wsimil.store.hdf5 import if_readable
 from wsimil.store.jobs import has_running_job
 from wsimil.store.models import features_fingerprint
-from wsimil.store.runs import FinishedFold, planned_folds, read_finished_fold
+from wsimil.store.runs import FinishedFold, planned_folds, read_finished_fold, slides_tested_by
 from wsimil.store.tiles import TilesHeader, read_tiles_header
 from wsimil.store.work import PathLike, RunFolder, Work, as_paths, slide_headers
 
@@ -116,7 +116,7 @@ def _run_stages(
 ) -> list[StageStatus]:
     plan = planned_folds(run)
     folds = {place: read_finished_fold(place) for place in plan}
-    tested = {slide.slide_id for fold in folds.values() if fold for slide in fold.predictions.slides}
+    tested = {slide.slide_id for slide in slides_tested_by(filter(None, folds.values()))}
     drawn = outlines.fingerprint(tested) if outlines else None
     trained, evaluated = {}, {}
     for place, fold in folds.items():

@@ -11,7 +11,7 @@ from wsimil.evaluation.evaluator import MeasuredRun
 from wsimil.evaluation.scores import scores_of, tile_score
 from wsimil.metrics.agreement import spearman
 from wsimil.metrics.intervals import ByBag
-from wsimil.store.predictions import SlidePrediction, TileScores, read_tile_scores
+from wsimil.store.predictions import SlidePrediction, TileScores
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def agreement_estimates(run: MeasuredRun, other: MeasuredRun) -> Estimates:
         if not np.array_equal(tiles.coords, other_tiles.coords):
             log.warning("Attention is not compared: the runs have different tiles of %s.", slide.slide_id)
             return {}
-        first, second = (tile_score(own, "attention", int(said.probabilities.argmax())) for said, own in pair)
+        first, second = (tile_score(own, "attention", said.likeliest) for said, own in pair)
         values["all_slides"].append((slide.bag_id, 100 * spearman(first, second)))
         if slide.label == run.positive:
             values["positive_slides"].append(values["all_slides"][-1])
@@ -60,4 +60,4 @@ def _testers(run: MeasuredRun) -> dict[str, list[tuple[int, SlidePrediction]]]:
 
 
 def _with_tiles(run: MeasuredRun, index: int, slides: tuple[SlidePrediction, ...]) -> Iterator[Tested]:
-    return zip(slides, read_tile_scores(run.folds[index].folder.predictions, ([s] for s in slides)), strict=True)
+    return zip(slides, run.folds[index].tile_scores(slides), strict=True)

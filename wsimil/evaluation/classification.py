@@ -8,13 +8,13 @@ import numpy as np
 from wsimil.evaluation.estimates import Estimates
 from wsimil.metrics.classification import accuracy, auc, balanced_accuracy, f1, macro_f1
 from wsimil.metrics.intervals import ByModel, PatientDraws
-from wsimil.store.runs import FinishedFold
+from wsimil.store.runs import FinishedFold, bags_tested_by, slides_tested_by
 
 
 def classification_estimates(folds: Sequence[FinishedFold], positive: int, draws: PatientDraws) -> Estimates:
     values = defaultdict(list)
     for fold in folds:
-        bags = [slides[0] for slides in fold.predictions.bags]
+        bags = bags_tested_by([fold])
         labels, predicted = np.array([(bag.label, bag.predicted) for bag in bags]).T
         probabilities = np.array([bag.probabilities for bag in bags])
         weights = draws.weights(bag.bag_id for bag in bags)
@@ -24,5 +24,5 @@ def classification_estimates(folds: Sequence[FinishedFold], positive: int, draws
         values["f1_macro"].append(macro)
         values["accuracy"].append(accuracy(labels, predicted, weights))
         values["balanced_accuracy"].append(balanced_accuracy(labels, predicted, weights))
-    tested = {slide.bag_id for fold in folds for slide in fold.predictions.slides}
+    tested = {slide.bag_id for slide in slides_tested_by(folds)}
     return {("classification", name): ByModel.percent(by_model, len(tested)) for name, by_model in values.items()}

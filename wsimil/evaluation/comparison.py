@@ -8,7 +8,7 @@ from wsimil.evaluation.annotations import find_annotations
 from wsimil.evaluation.estimates import nested_figures, paired_differences
 from wsimil.evaluation.evaluator import Evaluator, Metrics, with_nulls
 from wsimil.settings import DEFAULT_WORK
-from wsimil.store.runs import FinishedFold, trained_folds, write_json
+from wsimil.store.runs import FinishedFold, slides_tested_by, trained_folds, write_json
 from wsimil.store.work import PathLike, Work
 
 
@@ -54,4 +54,4 @@ def compare(
 
 def _tested(folds: list[FinishedFold]) -> set[tuple[str, str, str, str]]:
     classes = folds[0].origin.classes
-    return {(s.slide_id, s.bag_id, s.case_id, classes[s.label]) for fold in folds for s in fold.predictions.slides}
+    return {(s.slide_id, s.bag_id, s.case_id, classes[s.label]) for s in slides_tested_by(folds)}

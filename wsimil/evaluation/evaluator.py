@@ -19,7 +19,7 @@ from wsimil.store.evaluations import SlideResults, read_evaluation, write_evalua
 from wsimil.store.fingerprint import fingerprint
 from wsimil.store.hdf5 import if_readable
 from wsimil.store.jobs import working_in
-from wsimil.store.runs import FinishedFold, finished_folds_of, write_json
+from wsimil.store.runs import FinishedFold, finished_folds_of, slides_tested_by, write_json
 from wsimil.store.work import PathLike, RunFolder, Work
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ class Evaluator:
         classes = folds[0].origin.classes
         as_trained = folds[0].origin.positive, folds[0].outcome.positive_is_guess
         positive, is_guess = as_trained if named_positive is None else positive_class(classes, named_positive)
-        slides = {slide.slide_id: slide for fold in folds for slide in fold.predictions.slides}
+        slides = {slide.slide_id: slide for slide in slides_tested_by(folds)}
         draws = PatientDraws({slide.bag_id: slide.case_id for slide in slides.values()})
         estimates = classification_estimates(folds, positive, draws)
         origin, sections, truth = {"positive": classes[positive]}, {}, None

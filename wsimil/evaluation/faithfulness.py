@@ -14,7 +14,7 @@ from wsimil.metrics.intervals import ByBag, PatientDraws
 from wsimil.progress import progress
 from wsimil.store.evaluations import SlideResults
 from wsimil.store.predictions import SlidePrediction, TileScores, read_tile_scores
-from wsimil.store.runs import FinishedFold
+from wsimil.store.runs import FinishedFold, slides_tested_by
 from wsimil.store.work import Work
 
 # From a bag's slides, their scores and orders of removal to logits and probabilities, (orders, 101, C) each.
@@ -32,14 +32,14 @@ def removal_results(fold: FinishedFold, work: Work, device: str) -> SlideResults
     stored = read_tile_scores(fold.folder.predictions, bags, with_features=True)
     with progress(f"removal curves, {fold.folder.title}", len(bags), "bags") as advance:
         for row, (slides, tiles) in enumerate(zip(bags, stored, strict=True)):
-            target = int(slides[0].probabilities.argmax())
+            target = slides[0].likeliest
             rng = np.random.default_rng(zlib.crc32(slides[0].bag_id.encode()))  # every run meets the same orders
             orders = [ranking(tile_score(tiles, score, target)) for score in scores]
             orders += [rng.permutation(len(tiles.coords)) for _ in range(RANDOM_ORDERS)]
             logits[row], curves[row] = (values[..., target] for values in remove(slides, tiles, np.array(orders)))
             advance(1)
 
-    percent_if_right = np.array([100 if bag.probabilities.argmax() == bag.label else np.nan for bag, *_ in bags])
+    percent_if_right = np.array([100 if bag.likeliest == bag.label else np.nan for bag, *_ in bags])
     random_logits, random_curves = logits[:, len(scores) :], curves[:, len(scores) :]
     arrays = {"random/curves": random_curves}
     for index, score in enumerate(scores):
@@ -55,7 +55,7 @@ def faithfulness_estimates(
 ) -> Estimates:
     """Over all bags, and over each class's."""
     classes = folds[0].origin.classes
-    class_of = {slide.bag_id: classes[slide.label] for fold in folds for slide in fold.predictions.slides}
+    class_of = {slide.bag_id: classes[slide.label] for slide in slides_tested_by(folds)}
     estimates: Estimates = {}
     for score in scores_of(folds[0]):
         for metric in _METRICS:

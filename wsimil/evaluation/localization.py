@@ -16,7 +16,7 @@ from wsimil.metrics.froc import Findings, detections, findings, froc, neighbours
 from wsimil.metrics.intervals import ByModel, PatientDraws
 from wsimil.metrics.localization import pointing_hit, precision_recall
 from wsimil.store.evaluations import SlideResults
-from wsimil.store.predictions import TileScores, read_tile_scores
+from wsimil.store.predictions import TileScores
 from wsimil.store.runs import FinishedFold
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ def localization_estimates(
     missed: set[str] = set()
     for fold in folds:
         slides = [slide for slide in fold.predictions.slides if slide.slide_id in truth.regions]
-        stored = zip(slides, read_tile_scores(fold.folder.predictions, ([slide] for slide in slides)), strict=True)
+        stored = zip(slides, fold.tile_scores(slides), strict=True)
         scored = [_score(tiles, truth.of(slide, tiles.coords), names, positive) for slide, tiles in stored]
         annotated = [index for index, slide in enumerate(slides) if slide.label == positive]
         missed.update(slides[i].slide_id for i in annotated if not scored[i][names[0]].is_tumour.any())

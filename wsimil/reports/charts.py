@@ -10,7 +10,7 @@ from wsimil.evaluation.evaluator import MeasuredRun
 from wsimil.evaluation.scores import scores_of
 from wsimil.metrics.curves import Curve, calibration_curve, precision_recall_curve, roc_curve
 from wsimil.store.models import read_model_history
-from wsimil.store.runs import FinishedFold
+from wsimil.store.runs import FinishedFold, bags_tested_by
 from wsimil.visuals.colours import LINE_COLOURS, ORDER_COLOURS
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 46, 290, 10, 210
@@ -101,8 +101,7 @@ def training_charts(folds: Sequence[FinishedFold]) -> list[Chart]:
 def removal_charts(run: MeasuredRun) -> list[Chart]:
     """For each class by itself: taking tiles away seldom turns a normal slide into a tumour."""
     charts, classes = [], run.folds[0].origin.classes
-    bags = [slides[0] for fold in run.folds for slides in fold.predictions.bags]
-    right_in = np.array([bag.label if bag.probabilities.argmax() == bag.label else -1 for bag in bags])
+    right_in = np.array([bag.label if bag.likeliest == bag.label else -1 for bag in bags_tested_by(run.folds)])
     for label in sorted(set(right_in) - {-1}) if run.removals else ():
         lines = []
         for order in (*scores_of(run.folds[0]), "random"):
@@ -125,7 +124,7 @@ def _lines(
     classes = run.folds[0].origin.classes
     for number, label in enumerate([run.positive] if len(classes) == 2 else range(len(classes))):
         for folds in groups:
-            bags = [slides[0] for fold in folds for slides in fold.predictions.bags]
+            bags = bags_tested_by(folds)
             is_class = np.array([bag.label == label for bag in bags])
             if 0 < is_class.sum() < len(bags):
                 x, y = curve(is_class, np.array([bag.probabilities[label] for bag in bags]))

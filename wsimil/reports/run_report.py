@@ -12,6 +12,7 @@ from wsimil.reports.charts import classification_charts, removal_charts, trainin
 from wsimil.reports.slide_table import slide_rows
 from wsimil.store.atomic import write_bytes
 from wsimil.store.jobs import working_in
+from wsimil.store.runs import bags_tested_by
 from wsimil.store.work import RunFolder, Work
 from wsimil.visuals.scored import RunScores
 from wsimil.visuals.slide_finder import SlideFinder
@@ -25,7 +26,7 @@ def write_report(work: Work, place: RunFolder, run: MeasuredRun) -> None:
 def _page(work: Work, place: RunFolder, run: MeasuredRun) -> bytes:
     origin, scores = run.folds[0].origin, RunScores(place.path.name, run.folds)
     confusion = np.zeros((len(origin.classes),) * 2, int)
-    for bag, *_ in (slides for fold in run.folds for slides in fold.predictions.bags):
+    for bag in bags_tested_by(run.folds):
         confusion[bag.label, bag.predicted] += 1
     patients = {slide.case_id for _, slide in scores.tested.values()}
     return render(

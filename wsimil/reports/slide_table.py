@@ -14,6 +14,7 @@ from wsimil.evaluation.evaluator import MeasuredRun
 from wsimil.pages.render import inlined
 from wsimil.store.evaluations import SlideResults
 from wsimil.store.predictions import SlidePrediction
+from wsimil.store.runs import slides_tested_by
 from wsimil.visuals.panels import Frame, heat_panel, with_outlines
 from wsimil.visuals.picture import heatmap_picture
 from wsimil.visuals.scored import RunScores, ScoredSlide
@@ -46,7 +47,7 @@ class SlideRow:
 def slide_rows(run: MeasuredRun, scores: RunScores, finder: SlideFinder) -> list[SlideRow]:
     """The worst mistakes first."""
     tests: dict[str, list[SlidePrediction]] = defaultdict(list)
-    for slide in (slide for fold in run.folds for slide in fold.predictions.slides):
+    for slide in slides_tested_by(run.folds):
         tests[slide.slide_id].append(slide)
     score, classes = scores.scores[0], scores.classes
     aupc, auprc = _means(run.removals, f"{score}/aupc"), _means(run.localized, f"{score}/auprc")

@@ -44,6 +44,11 @@ class SlidePrediction:
         }
 
     @property
+    def likeliest(self) -> int:
+        """Unlike `predicted`, whatever the threshold."""
+        return int(self.probabilities.argmax())
+
+    @property
     def bounds_corner(self) -> tuple[int, int]:
         return int(self.bounds_x), int(self.bounds_y)
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from wsimil.errors import listing, require
 from wsimil.store.atomic import write_bytes
 from wsimil.store.hdf5 import if_readable
 from wsimil.store.models import ModelOrigin, ModelOutcome, read_model_header
-from wsimil.store.predictions import Predictions, read_predictions
+from wsimil.store.predictions import Predictions, SlidePrediction, TileScores, read_predictions, read_tile_scores
 from wsimil.store.work import FoldFolder, RunFolder
 from wsimil.tables.cells import csv_text
 from wsimil.tables.table import read_table
@@ -29,13 +29,24 @@ class FinishedFold:
     outcome: ModelOutcome
     predictions: Predictions
 
+    def tile_scores(self, slides: Iterable[SlidePrediction]) -> Iterator[TileScores]:
+        return read_tile_scores(self.folder.predictions, ([slide] for slide in slides))
+
+
+def slides_tested_by(folds: Iterable[FinishedFold]) -> list[SlidePrediction]:
+    """A slide comes once for each model that tested it."""
+    return [slide for fold in folds for slide in fold.predictions.slides]
+
+
+def bags_tested_by(folds: Iterable[FinishedFold]) -> list[SlidePrediction]:
+    """Likewise, with each bag as its first slide, which has the whole bag's prediction."""
+    return [slides[0] for fold in folds for slides in fold.predictions.bags]
+
 
 def read_finished_fold(folder: FoldFolder) -> FinishedFold | None:
     """None unless the fold has a model, and predictions by that very model."""
-    header, predictions = (
-        if_readable(read_model_header, folder.model),
-        if_readable(read_predictions, folder.predictions),
-    )
+    header = if_readable(read_model_header, folder.model)
+    predictions = if_readable(read_predictions, folder.predictions)
     if header and predictions and predictions.model_fingerprint == header[1].fingerprint:
         return FinishedFold(folder, *header, predictions)
     return None
@@ -92,8 +103,8 @@ def write_predictions_table(run: RunFolder, classes: Sequence[str], folds: Itera
     _write_if_changed(run.predictions, csv_text(header, rows))
 
 
-def write_json(path: Path, metrics: dict[str, Any]) -> None:
-    _write_if_changed(path, json.dumps(metrics, indent=2, allow_nan=False, ensure_ascii=False) + "\n")
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    _write_if_changed(path, json.dumps(content, indent=2, allow_nan=False, ensure_ascii=False) + "\n")
 
 
 def write_study(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -113,15 +124,8 @@ def forget_checkpoints(folder: FoldFolder) -> None:
 def forget_fold(run: RunFolder, folder: FoldFolder) -> None:
     """Remove a fold and the run's figures that rest on it. Files that are not wsimil's stay."""
     pictures = [path for path in run.heatmaps.glob("*") if _HEATMAP_FILE.fullmatch(path.name)]
-    for path in (
-        *pictures,
-        run.report,
-        run.metrics,
-        run.predictions,
-        folder.evaluation,
-        folder.model,
-        folder.predictions,
-    ):
+    figures = run.report, run.metrics, run.predictions
+    for path in (*pictures, *figures, folder.evaluation, folder.model, folder.predictions):
         path.unlink(missing_ok=True)
     for directory in (folder.path, folder.path.parent):
         if directory.is_dir() and not any(directory.iterdir()):

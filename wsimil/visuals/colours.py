@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from wsimil.evaluation.scores import tile_score
-from wsimil.store.predictions import read_tile_scores
 from wsimil.store.runs import FinishedFold
 
 FOR, AGAINST, ATTENDED = (217, 85, 0), (0, 100, 190), (95, 30, 160)
@@ -27,7 +26,7 @@ class Scale:
     @classmethod
     def shared(cls, fold: FinishedFold, score: str, target: int) -> "Scale":
         """One for all of a model's slides, set by the strongest tiles of its test slides."""
-        every = read_tile_scores(fold.folder.predictions, ([slide] for slide in fold.predictions.slides))
+        every = fold.tile_scores(fold.predictions.slides)
         by_slide = (tile_score(tiles, score, target, across_slides=True) for tiles in every)
         least, middle, most = np.array([(values.min(), np.median(values), values.max()) for values in by_slide]).T
         # Not the very strongest, lest one odd tile fade every picture.

@@ -9,7 +9,7 @@ import shapely
 from wsimil.classes import class_number
 from wsimil.errors import listing, require, require_choice
 from wsimil.evaluation.scores import SCORES, scores_of, tile_score
-from wsimil.store.predictions import SlidePrediction, TileScores, read_tile_scores
+from wsimil.store.predictions import SlidePrediction, TileScores
 from wsimil.store.runs import FinishedFold
 from wsimil.visuals.colours import Scale
 
@@ -53,7 +53,7 @@ class RunScores:
     def of(self, slide_id: str, score: str, target: int | None) -> ScoredSlide:
         require(slide_id in self.tested, f"{self.name} never tested {slide_id}. Use `wsimil predict` for its heatmap.")
         fold, slide = self.tested[slide_id]
-        (tiles,) = read_tile_scores(fold.folder.predictions, [[slide]])
+        (tiles,) = fold.tile_scores([slide])
         return self.by_model(fold, slide, tiles, score, target)
 
     def by_model(
