@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from wsimil.errors import listing, require
 from wsimil.evaluation.agreement import agreement_estimates
 from wsimil.evaluation.annotations import find_annotations
-from wsimil.evaluation.estimates import nested_figures, paired_differences
-from wsimil.evaluation.evaluator import Evaluator, Metrics, with_nulls
+from wsimil.evaluation.estimates import metric_sections, nested_figures, paired_differences
+from wsimil.evaluation.evaluator import Evaluator, Metrics
 from wsimil.settings import DEFAULT_WORK
 from wsimil.store.runs import FinishedFold, slides_tested_by, trained_folds, write_json
 from wsimil.store.work import PathLike, Work
@@ -45,7 +45,7 @@ def compare(
     comparison = {
         "run": own.metrics["run"],
         "baseline": other.metrics["run"],
-        "difference": with_nulls(nested_figures(paired_differences(own.estimates, other.estimates))),
+        "difference": metric_sections(paired_differences(own.estimates, other.estimates)),
         "spearman": nested_figures(agreement_estimates(own, other)).get("spearman"),
     }
     write_json(folder.comparison(*places), comparison)

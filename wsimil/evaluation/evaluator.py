@@ -1,7 +1,7 @@
 """Measuring one finished run, and writing its evaluation files."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,16 +9,16 @@ from wsimil.classes import positive_class
 from wsimil.errors import listing, require
 from wsimil.evaluation.annotations import Annotations
 from wsimil.evaluation.classification import classification_estimates
-from wsimil.evaluation.estimates import Estimates, nested_figures
+from wsimil.evaluation.estimates import Estimates, metric_sections
 from wsimil.evaluation.faithfulness import faithfulness_estimates, removal_results
 from wsimil.evaluation.localization import localization_estimates
-from wsimil.evaluation.scores import SCORES
 from wsimil.evaluation.truth import Truth
 from wsimil.metrics.intervals import PatientDraws
 from wsimil.store.evaluations import SlideResults, read_evaluation, write_evaluation
 from wsimil.store.fingerprint import fingerprint
 from wsimil.store.hdf5 import if_readable
 from wsimil.store.jobs import working_in
+from wsimil.store.predictions import SlidePrediction
 from wsimil.store.runs import FinishedFold, finished_folds_of, slides_tested_by, write_json
 from wsimil.store.work import PathLike, RunFolder, Work
 
@@ -78,11 +78,14 @@ class Evaluator:
         for index, fold in enumerate(folds):
             own_sections = {name: by_fold[index] for name, by_fold in sections.items()}
             write_evaluation(fold.folder.evaluation, fold.outcome.fingerprint, origin, own_sections)
-        about = {"name": run.path.name, "classes": classes, "positive": classes[positive], "models": len(folds)}
-        about["test_fingerprint"] = fingerprint(
-            *sorted(repr((s.slide_id, s.bag_id, int(s.label))) for s in slides.values())
-        )
-        metrics = {"run": about} | with_nulls(nested_figures(estimates))
+        about = {
+            "name": run.path.name,
+            "classes": classes,
+            "positive": classes[positive],
+            "models": len(folds),
+            "test_fingerprint": _test_fingerprint(slides.values()),
+        }
+        metrics = {"run": about} | metric_sections(estimates)
         metrics["untiled_tumour"] = truth.report_untiled() if truth else None
         write_json(run.metrics, metrics)
         return MeasuredRun(
@@ -91,13 +94,7 @@ class Evaluator:
 
     def _removals(self, folds: Sequence[FinishedFold]) -> list[SlideResults]:
         """Curves can take hours, so each fold's are written at once, and stand as long as its model does."""
-        stored = [if_readable(read_evaluation, fold.folder.evaluation) for fold in folds]
-        kept = [
-            found.sections.get("faithfulness")
-            if found and found.model_fingerprint == fold.outcome.fingerprint
-            else None
-            for fold, found in zip(folds, stored, strict=True)
-        ]
+        kept = list(map(_stored_removals, folds))
         # Curves that were asked for once are not dropped by a later call that does not ask.
         wanted = self.perturb or any(kept)
         return [results or self._remove(fold) for fold, results in zip(folds, kept, strict=True)] if wanted else []
@@ -108,14 +105,11 @@ class Evaluator:
         return results
 
 
-def with_nulls(figures: Metrics) -> Metrics:
-    """Every section and score has its key, so that a reader need not ask whether it is there."""
-    figures = dict.fromkeys(("classification", "faithfulness", "faithfulness_by_class", "localization")) | figures
-    for by_score in (
-        figures["faithfulness"],
-        figures["localization"],
-        *(figures["faithfulness_by_class"] or {}).values(),
-    ):
-        for score in SCORES if by_score else ():
-            by_score.setdefault(score, None)
-    return figures
+def _stored_removals(fold: FinishedFold) -> SlideResults | None:
+    found = if_readable(read_evaluation, fold.folder.evaluation)
+    return found.sections.get("faithfulness") if found and found.model_fingerprint == fold.outcome.fingerprint else None
+
+
+def _test_fingerprint(slides: Iterable[SlidePrediction]) -> str:
+    """The same for runs whose figures can stand in one table."""
+    return fingerprint(*sorted(repr((slide.slide_id, slide.bag_id, int(slide.label))) for slide in slides))

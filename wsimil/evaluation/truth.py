@@ -1,7 +1,7 @@
 """What the annotations say of each tile."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,27 +38,12 @@ class Truth:
     ) -> None:
         by_id = {slide.slide_id: slide for slide in slides}
         self._annotations, self._files = annotations, annotations.files(by_id)
-        regions = {
+        self.drawn = {  # whether they count or not
             key: annotations.tumour(self._files[key], slide.bounds_corner) if key in self._files else shapely.Polygon()
             for key, slide in by_id.items()
         }
-        self.drawn = regions  # whether they count or not
-        unplaced = [key for key, slide in by_id.items() if not slide.patch_size_level0]
-        unknown = [key for key, slide in by_id.items() if slide.label == positive and regions[key].is_empty]
-        at_odds = [key for key, slide in by_id.items() if slide.label != positive and not regions[key].is_empty]
-        partly = sorted(
-            key for key in annotations.partly_annotated(by_id) if key in by_id and not regions[key].is_empty
-        )
-        for slide_ids, reason in (
-            (partly, "only partly annotated (see --partly-annotated)"),
-            (unplaced, "imported without coordinates or a tile size"),
-            (unknown, f"positive with no tumour drawn in {annotations.folder}"),
-            (at_odds, f"of another class with tumour drawn in {annotations.folder}"),
-        ):
-            if slide_ids:
-                count = counted(len(slide_ids), "slide")
-                log.warning("Left out of localisation, as %s: %s (%s).", reason, count, listing(slide_ids))
-        self.regions = {key: regions[key] for key in by_id.keys() - {*unplaced, *unknown, *at_odds, *partly}}
+        left_out = self._left_out(by_id, positive)
+        self.regions = {key: region for key, region in self.drawn.items() if key not in left_out}
         self._uncovered: dict[str, float] = {}
 
         given = parse_given_mpp(mpp, by_id)
@@ -100,3 +85,21 @@ class Truth:
                 listing(astray),
             )
         return {"percent": overall, "by_slide": by_slide}
+
+    def _left_out(self, slides: Mapping[str, SlidePrediction], positive: int) -> set[str]:
+        """Those on which the tumour is not known, with a warning for each reason."""
+        with_tumour = {key for key, region in self.drawn.items() if not region.is_empty}
+        partly = sorted(self._annotations.partly_annotated(slides) & with_tumour)
+        unplaced = [key for key, slide in slides.items() if not slide.patch_size_level0]
+        unknown = [key for key, slide in slides.items() if slide.label == positive and key not in with_tumour]
+        at_odds = [key for key, slide in slides.items() if slide.label != positive and key in with_tumour]
+        for slide_ids, reason in (
+            (partly, "only partly annotated (see --partly-annotated)"),
+            (unplaced, "imported without coordinates or a tile size"),
+            (unknown, f"positive with no tumour drawn in {self._annotations.folder}"),
+            (at_odds, f"of another class with tumour drawn in {self._annotations.folder}"),
+        ):
+            if slide_ids:
+                count = counted(len(slide_ids), "slide")
+                log.warning("Left out of localisation, as %s: %s (%s).", reason, count, listing(slide_ids))
+        return {*partly, *unplaced, *unknown, *at_odds}
