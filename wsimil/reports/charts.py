@@ -66,17 +66,25 @@ def classification_charts(run: MeasuredRun) -> list[Chart]:
 
     return [
         Chart(
-            *("ROC curve", "False positive rate", "True positive rate", [diagonal, *_lines(run, groups, roc_curve)]),
-            f"The nearer to the top left, the better; the diagonal is chance. {each}",
+            title="ROC curve",
+            x_label="False positive rate",
+            y_label="True positive rate",
+            lines=[diagonal, *_lines(run, groups, roc_curve)],
+            note=f"The nearer to the top left, the better; the diagonal is chance. {each}",
         ),
         Chart(
-            *("Precision and recall", "Recall", "Precision", list(_lines(run, groups, precision_recall_curve))),
-            f"How many calls are right, as more of the class is found. {each}",
+            title="Precision and recall",
+            x_label="Recall",
+            y_label="Precision",
+            lines=list(_lines(run, groups, precision_recall_curve)),
+            note=f"How many calls are right, as more of the class is found. {each}",
         ),
         Chart(
-            *("Calibration", "Predicted probability", "Share of that class"),
-            [diagonal, *_lines(run, [run.folds], binned, dotted=True)],
-            "On the diagonal, a probability can be taken at its word. A dot of few slides says little.",
+            title="Calibration",
+            x_label="Predicted probability",
+            y_label="Share of that class",
+            lines=[diagonal, *_lines(run, [run.folds], binned, dotted=True)],
+            note="On the diagonal, a probability can be taken at its word. A dot of few slides says little.",
         ),
     ]
 

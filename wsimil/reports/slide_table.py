@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -49,26 +49,36 @@ def slide_rows(run: MeasuredRun, scores: RunScores, finder: SlideFinder) -> list
     tests: dict[str, list[SlidePrediction]] = defaultdict(list)
     for slide in slides_tested_by(run.folds):
         tests[slide.slide_id].append(slide)
-    score, classes = scores.scores[0], scores.classes
+    score = scores.scores[0]
     aupc, auprc = _means(run.removals, f"{score}/aupc"), _means(run.localized, f"{score}/auprc")
-    rows = []
-    for slide_id, slides in tests.items():
-        first, called = slides[0], Counter(slide.predicted for slide in slides).most_common(1)[0][0]
-        probability = float(np.mean([slide.probabilities[slide.label] for slide in slides]))
-        named = slide_id, first.case_id, classes[first.label], classes[called]
-        rows.append(
-            SlideRow(
-                *named,
-                called != first.label,
-                probability,
-                first.tile_count,
-                aupc.get(first.bag_id),
-                auprc.get(slide_id),
-            )
-        )
+    rows = [_row(slides, scores.classes, aupc, auprc) for slides in tests.values()]
     rows.sort(key=lambda row: (not row.wrong, row.probability, row.slide_id))
+    return list(_with_pictures(rows, run, scores, finder))
 
-    bytes_left, target = _PICTURE_BYTES, run.positive if len(classes) == 2 else None
+
+def _row(
+    tests: Sequence[SlidePrediction], classes: Sequence[str], aupc: Mapping[str, float], auprc: Mapping[str, float]
+) -> SlideRow:
+    slide, called = tests[0], Counter(test.predicted for test in tests).most_common(1)[0][0]
+    return SlideRow(
+        slide_id=slide.slide_id,
+        case_id=slide.case_id,
+        label=classes[slide.label],
+        predicted=classes[called],
+        wrong=called != slide.label,
+        probability=float(np.mean([test.probabilities[test.label] for test in tests])),
+        tiles=slide.tile_count,
+        aupc=aupc.get(slide.bag_id),
+        auprc=auprc.get(slide.slide_id),
+    )
+
+
+def _with_pictures(
+    rows: Sequence[SlideRow], run: MeasuredRun, scores: RunScores, finder: SlideFinder
+) -> Iterator[SlideRow]:
+    """In the order of the rows, until the page is full."""
+    bytes_left, score = _PICTURE_BYTES, scores.scores[0]
+    target = run.positive if len(scores.classes) == 2 else None
     for number, row in enumerate(rows):
         picture, caption = b"", f"{row.slide_id}: for its picture, run `wsimil heatmap`."
         try:
@@ -79,16 +89,16 @@ def slide_rows(run: MeasuredRun, scores: RunScores, finder: SlideFinder) -> list
         except WsimilError as error:
             caption = str(error)
         bytes_left -= len(picture)
-        rows[number] = replace(row, caption=caption, picture=inlined(picture, "jpeg") if picture else "")
-    return rows
+        yield replace(row, caption=caption, picture=inlined(picture, "jpeg") if picture else "")
 
 
 def _means(sections: Sequence[SlideResults], name: str) -> dict[str, float]:
     values: dict[str, list[float]] = defaultdict(list)
     for results in sections:
         for key, value in zip(results.slide_ids, results.arrays.get(name, ()), strict=False):
-            values[key] += [value] * bool(np.isfinite(value))
-    return {key: float(np.mean(own)) for key, own in values.items() if own}
+            if np.isfinite(value):
+                values[key].append(value)
+    return {key: float(np.mean(own)) for key, own in values.items()}
 
 
 def _whole(scored: ScoredSlide, finder: SlideFinder) -> tuple[bytes, str]:

@@ -71,14 +71,14 @@ def read_study(path: Path) -> StudyFile:
     names = {cohort.get("name") for cohort in cohorts}
     require(len(cohorts) == 1 or len(names - {None}) == len(cohorts), f"{path}: give each [[cohort]] its own name.")
     return StudyFile(
-        top.get("name", path.stem),
-        top.get("metrics"),
-        top.get("scores", list(SCORES)),
-        top.get("baseline"),
-        top.get("compare", []),
-        _checked(top.get("train", {}), _TRAIN, f"{path}, [train]"),
-        cohorts,
-        [_axes(grid, f"{path}, [grid]") for grid in _as_list(top["grid"])],
+        name=top.get("name", path.stem),
+        metrics=top.get("metrics"),
+        scores=top.get("scores", list(SCORES)),
+        baseline=top.get("baseline"),
+        compare=top.get("compare", []),
+        train=_checked(top.get("train", {}), _TRAIN, f"{path}, [train]"),
+        cohorts=cohorts,
+        grids=[_axes(grid, f"{path}, [grid]") for grid in _as_list(top["grid"])],
     )
 
 

@@ -28,22 +28,26 @@ class Block:
 
 def as_markdown(blocks: Sequence[Block], is_difference: bool) -> str:
     """A table for each panel, in which a model has a line for each of its tile scores."""
-    parts = []
-    for block in blocks:
-        metrics = list(dict.fromkeys(column.metric for column in block.columns))
-        by_score = any(column.score for column in block.columns)
-        header = ["Model", *["Tile score"] * by_score, *(METRIC_KINDS[metric].title for metric in metrics)]
-        lines = [_line(header), "|---" * len(header) + "|"]
-        for title, figures in block.rows.items():
-            scores = list(dict.fromkeys(column.score for column in figures if column.score)) or [""]
-            for score in scores:
-                columns = [Column(metric, score if METRIC_KINDS[metric].is_by_score else "") for metric in metrics]
-                is_first = score == scores[0]
-                cells = (_cell(figures.get(c), c, not is_difference, True) * bool(is_first or c.score) for c in columns)
-                lines.append(_line([_markdown_text(title) * is_first, *[score] * by_score, *cells]))
-        heading = f"### {_markdown_text(block.panel.title)}\n\n" if block.panel.title else ""
-        parts.append(heading + "\n".join(lines) + "\n")
-    return "\n".join(parts)
+    return "\n".join(_markdown_table(block, with_spread=not is_difference) for block in blocks)
+
+
+def _markdown_table(block: Block, with_spread: bool) -> str:
+    metrics = list(dict.fromkeys(column.metric for column in block.columns))
+    by_score = any(column.score for column in block.columns)
+    header = (["Model", "Tile score"] if by_score else ["Model"]) + [METRIC_KINDS[metric].title for metric in metrics]
+    lines = [_line(header), "|---" * len(header) + "|"]
+    for title, figures in block.rows.items():
+        scores = list(dict.fromkeys(column.score for column in figures if column.score)) or [""]
+        for score in scores:
+            is_first = score == scores[0]  # what no tile score changes is on a model's first line only
+            cells = [_markdown_text(title) if is_first else ""] + ([score] if by_score else [])
+            for metric in metrics:
+                column = Column(metric, score if METRIC_KINDS[metric].is_by_score else "")
+                is_shown = is_first or column.score
+                cells.append(_cell(figures.get(column), column, with_spread, with_interval=True) if is_shown else "")
+            lines.append(_line(cells))
+    heading = f"### {_markdown_text(block.panel.title)}\n\n" if block.panel.title else ""
+    return heading + "\n".join(lines) + "\n"
 
 
 def as_csv(blocks: Sequence[Block]) -> str:
@@ -76,7 +80,7 @@ def as_latex(blocks: Sequence[Block], is_difference: bool) -> str:
 def _cell(figure: Figure | None, column: Column, with_spread: bool, with_interval: bool) -> str:
     if figure is None or figure["mean"] is None:
         return "n/a"
-    shown = f"{{:z.{METRIC_KINDS[column.metric].decimals}f}}".format
+    shown = f"{{:z.{column.kind.decimals}f}}".format
     spread = f" ± {shown(figure['std'])}" if with_spread and figure["std"] is not None else ""
     interval = f" ({' to '.join(map(shown, figure['ci95']))})" if with_interval and figure["ci95"] else ""
     return shown(figure["mean"]) + spread + interval

@@ -3,7 +3,6 @@
 import math
 import threading
 from collections import OrderedDict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -61,8 +60,13 @@ class Content:
         box = [*coords.min(0).tolist(), *(coords.max(0) + side).tolist()] if len(coords) and side else None
         size = list(opened.size) if opened else box and box[2:]
         return {
-            **{"id": slide, "size": size, "box": box or [0, 0, *(size or ())], "mpp": mpp, "has_pixels": bool(opened)},
-            **{"coarsest": _coarsest(size or [1]), "outlines": [ring.round(1).tolist() for ring in rings]},
+            "id": slide,
+            "size": size,
+            "box": box or [0, 0, *(size or ())],
+            "mpp": mpp,
+            "has_pixels": bool(opened),
+            "coarsest": _coarsest(size or [1]),
+            "outlines": [ring.round(1).tolist() for ring in rings],
             "problem": " ".join(problems),
         }
 
@@ -75,11 +79,14 @@ class Content:
             f"{slide} has changed since {run} tested it. Run `wsimil extract` and `train` again.",
         )
         return {
-            **{"xs": scored.coords[:, 0].tolist(), "ys": scored.coords[:, 1].tolist(), "side": scored.side},
+            "xs": scored.coords[:, 0].tolist(),
+            "ys": scored.coords[:, 1].tolist(),
+            "side": scored.side,
             "values": [float(f"{value:.4g}") for value in scored.values.tolist()],
             "shades": scored.scale.shades(scored.values).tolist(),
             "palette": [f"#{colour.tobytes().hex()}" for colour in scored.scale.palette],
-            **{"ends": scored.scale.ends(scored.class_name), "verdict": scored.verdict},
+            "ends": scored.scale.ends(scored.class_name),
+            "verdict": scored.verdict,
         }
 
     def picture(self, slide: str, level: str, column: str, row: str) -> bytes:
@@ -121,7 +128,7 @@ class Content:
         self._require_known(slide_id)
         with self._opening:
             if slide_id not in self._open:
-                path: Path | None = self._finder.path(slide_id, self._fingerprint(slide_id))
+                path = self._finder.path(slide_id, self._fingerprint(slide_id))
                 if path is None:
                     raise WsimilError(f"The slide {slide_id} is missing or has changed. Start again with --slides.")
                 self._open[slide_id] = Slide(path)

@@ -63,7 +63,8 @@ def heatmap(
             if outlines and slide_id in drawn:
                 scored = replace(scored, tumour=outlines.tumour(drawn[slide_id], scored.slide.bounds_corner))
             with finder.opened(scored.slide) as slide:
-                absent.extend([slide_id] * (slide is None))
+                if slide is None:
+                    absent.append(slide_id)
                 write_heatmap(place.heatmaps, scored, slide)
             return len(scored.values)
 

@@ -10,7 +10,7 @@ def tile_features(scored: ScoredSlide) -> str:
     """Each tile has its colour, and its score as a measurement."""
     colours = [json.dumps(colour) for colour in over(BARE_TILE, scored.scale.palette).tolist()]
     name, side = json.dumps(scored.title), scored.side
-    corners = (scored.coords - (scored.slide.bounds_x, scored.slide.bounds_y)).tolist()
+    corners = (scored.coords - scored.slide.bounds_corner).tolist()
     # Written as text: dicts for 11,000 tiles would take as long to encode as the picture takes to draw.
     features = (
         f'{{"type":"Feature","geometry":{{"type":"Polygon","coordinates":'
