@@ -1,7 +1,7 @@
 """Reading the label table."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,16 +65,7 @@ def read_labels(
     taken = {slide, case, split, site}
     label = table.need([target], "Check --target.") if target else 1 if is_older else _label_column(table, taken)
 
-    rows: dict[str, LabelRow] = {}
-    for line, cells in zip(table.lines, table.rows, strict=True):
-        if cells[slide]:
-            slide_id = match(cells[slide])
-            texts = ["" if column is None else cells[column] for column in (label, case, split, site)]
-            earlier = vars(rows.get(slide_id, LabelRow(*texts))).values()
-            for before, now in zip(earlier, texts, strict=True):
-                if before and now and folded(before) != folded(now):
-                    raise WsimilError(f"{path}, row {line}: {slide_id} is {now} here and {before} above. Keep one row.")
-            rows[slide_id] = LabelRow(*(before or now for before, now in zip(earlier, texts, strict=True)))
+    rows = _rows_by_slide(table, slide, match, (label, case, split, site))
     if is_older and label == 1:
         named = {key: camelyon16.series_of(key) or "" for key in slide_ids}
         rows |= {key: LabelRow(name.title(), "", "", "") for key, name in named.items() if name in _TUMOUR_OR_NOT}
@@ -90,6 +81,26 @@ def read_cases(path: Path, slide_ids: Collection[str], case_column: str | None) 
     if case is None:
         raise WsimilError(f"{path} has no column of patients. Name it case_id.")
     return {match(row[slide]): row[case] for row in table.rows if row[case]}
+
+
+def _rows_by_slide(
+    table: Table, slide: int, match: Callable[[str], str], columns: Sequence[int | None]
+) -> dict[str, LabelRow]:
+    """`columns` are those of a `LabelRow`. A slide's rows may fill each other's blanks, but not disagree."""
+    rows: dict[str, LabelRow] = {}
+    for line, cells in zip(table.lines, table.rows, strict=True):
+        if not cells[slide]:
+            continue
+        slide_id = match(cells[slide])
+        texts = ["" if column is None else cells[column] for column in columns]
+        earlier = vars(rows.get(slide_id, LabelRow(*texts))).values()
+        for before, now in zip(earlier, texts, strict=True):
+            if before and now and folded(before) != folded(now):
+                raise WsimilError(
+                    f"{table.path}, row {line}: {slide_id} is {now} here and {before} above. Keep one row."
+                )
+        rows[slide_id] = LabelRow(*(before or now for before, now in zip(earlier, texts, strict=True)))
+    return rows
 
 
 def _with_a_row_per_slide(table: Table) -> Table:

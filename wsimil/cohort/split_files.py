@@ -55,17 +55,13 @@ def _split_files(folder: Path) -> list[Path]:
 
 def _entries_by_fold(table: Table, slide_ids: Collection[str]) -> dict[str, Entries]:
     keys = [name_key(name) for name in table.header]
-    if columns := [(index, key) for index, key in enumerate(keys) if key in SIDES]:
-        cells = [(row, folded(row[index]), index, side) for row in table.rows for index, side in columns if row[index]]
-        if cells and {cell for _, cell, _, _ in cells} <= {"true", "false", "1", "0"}:  # CLAM's splits_0_bool.csv
-            slide = table.slide_column(slide_ids)
-            return {"": [(row[slide], side) for row, cell, _, side in cells if cell in ("true", "1")]}
-        if table.find(*SLIDE_COLUMNS) is None:  # CLAM's splits_0.csv: a list of slides under each side
-            return {"": [(row[index], side) for row, _, index, side in cells]}
+    if (entries := _clam_entries(table, keys, slide_ids)) is not None:
+        return {"": entries}
     slide = table.slide_column(slide_ids)
     rows = [row for row in table.rows if row[slide]]
     side, fold, repeat = table.find(*SPLIT_COLUMNS), table.find("fold"), table.find("repeat")
-    if side is None and fold is None and not any(re.fullmatch(r"fold\d+", key) for key in keys):
+    numbered = [(index, key.removeprefix("fold")) for index, key in enumerate(keys) if re.fullmatch(r"fold\d+", key)]
+    if side is None and fold is None and not numbered:
         side = column_of_sides(table)
     if side is not None:  # wsimil's own layout, with or without folds
         by_fold = defaultdict(list)
@@ -77,9 +73,20 @@ def _entries_by_fold(table: Table, slide_ids: Collection[str]) -> dict[str, Entr
         tested = [(row[slide], folded(row[fold])) for row in rows if row[fold]]
         names = {name for _, name in tested}
         return {name: [(typed, "test" if own == name else "train") for typed, own in tested] for name in names}
-    columns = [(index, key.removeprefix("fold")) for index, key in enumerate(keys) if re.fullmatch(r"fold\d+", key)]
-    require(bool(columns), f"{table.path} has no column named split or fold. Add one beside the slide ids.")
-    return {name: [(row[slide], row[index]) for row in rows] for index, name in columns}
+    require(bool(numbered), f"{table.path} has no column named split or fold. Add one beside the slide ids.")
+    return {name: [(row[slide], row[index]) for row in rows] for index, name in numbered}
+
+
+def _clam_entries(table: Table, keys: list[str], slide_ids: Collection[str]) -> Entries | None:
+    """CLAM's two layouts, with a column for each side; None for any other."""
+    columns = [(index, key) for index, key in enumerate(keys) if key in SIDES]
+    cells = [(row, folded(row[index]), index, side) for row in table.rows for index, side in columns if row[index]]
+    if cells and {cell for _, cell, _, _ in cells} <= {"true", "false", "1", "0"}:  # splits_0_bool.csv
+        slide = table.slide_column(slide_ids)
+        return [(row[slide], side) for row, cell, _, side in cells if cell in ("true", "1")]
+    if columns and table.find(*SLIDE_COLUMNS) is None:  # splits_0.csv: a list of slides under each side
+        return [(row[index], side) for row, _, index, side in cells]
+    return None
 
 
 def _given_fold(source: str, entries: Iterable[tuple[str, str]], slide_ids: Collection[str]) -> GivenFold:

@@ -6,6 +6,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 from xml.etree.ElementTree import Element, ParseError
 
 import shapely
@@ -88,13 +89,7 @@ def read_drawing(file: DrawnFile) -> Drawing:
     drawing, text = Drawing(str(file)), decoded(file.read(), file).strip("\0 \t\r\n")
     require(bool(text), f"{file} is an empty file. Save or download it again.")
     is_xml = file.name.lower().endswith(".xml")
-    # Counted in the text, since parsing millions of them would take minutes and gigabytes.
-    nodes = text.count("<") if is_xml else max(text.count("[") + text.count("{"), text.count(",") // 3)
-    drawing.require_within(text.count("<Coordinate ") + text.count("<Vertex "), limits.ANNOTATION_VERTICES, "vertices")
-    outlines = text.count("<Annotation ") + text.count("<Region ") if is_xml else text.count('"coordinates"')
-    drawing.require_within(outlines, limits.ANNOTATION_OUTLINES, "outlines")
-    if nodes > limits.ANNOTATION_VERTICES + 10 * limits.ANNOTATION_OUTLINES:
-        drawing.require_within(nodes, limits.ANNOTATION_VERTICES, "vertices")
+    _require_small(text, is_xml, drawing)
     if is_xml:
         root = _xml_root(text, drawing)
         require(
@@ -102,15 +97,28 @@ def read_drawing(file: DrawnFile) -> Drawing:
             f"{file} is neither ASAP's nor ImageScope's XML: its root is <{root.tag}>. Convert it to GeoJSON.",
         )
         _XML_READERS[root.tag](root, drawing)
-        return drawing
-    try:
-        content = json.loads(text)
-    except RecursionError as error:
-        raise WsimilError(f"{file} is nested too deeply for GeoJSON. Export it again.") from error
-    except ValueError as error:
-        raise WsimilError(f"{file} is not well-formed JSON ({error}). Export it again.") from error
-    read_geojson(content, drawing)
+    else:
+        read_geojson(_json_content(text, drawing), drawing)
     return drawing
+
+
+def _require_small(text: str, is_xml: bool, drawing: Drawing) -> None:
+    """Counted in the text, since parsing millions of nodes would take minutes and gigabytes."""
+    nodes = text.count("<") if is_xml else max(text.count("[") + text.count("{"), text.count(",") // 3)
+    drawing.require_within(text.count("<Coordinate ") + text.count("<Vertex "), limits.ANNOTATION_VERTICES, "vertices")
+    outlines = text.count("<Annotation ") + text.count("<Region ") if is_xml else text.count('"coordinates"')
+    drawing.require_within(outlines, limits.ANNOTATION_OUTLINES, "outlines")
+    if nodes > limits.ANNOTATION_VERTICES + 10 * limits.ANNOTATION_OUTLINES:
+        drawing.require_within(nodes, limits.ANNOTATION_VERTICES, "vertices")
+
+
+def _json_content(text: str, drawing: Drawing) -> Any:
+    try:
+        return json.loads(text)
+    except RecursionError as error:
+        raise WsimilError(f"{drawing.source} is nested too deeply for GeoJSON. Export it again.") from error
+    except ValueError as error:
+        raise WsimilError(f"{drawing.source} is not well-formed JSON ({error}). Export it again.") from error
 
 
 def _xml_root(text: str, drawing: Drawing) -> Element:
