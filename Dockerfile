@@ -1,14 +1,30 @@
-# docker build -t wsimil .
-# docker run --rm --gpus all --user "$(id -u)" -v "$PWD:/data" wsimil tile
-FROM python:3.11-slim
+# docker build --target cpu -t wsimil:cpu .
+# docker build --target cuda -t wsimil:cuda .
+# docs/install.md says how to run them.
+FROM python:3.11-slim AS base
 
-COPY pyproject.toml README.md LICENSE /src/
-COPY wsimil /src/wsimil
-RUN pip install --no-cache-dir /src && useradd --create-home wsimil && install -d -o wsimil /data
-
-# Weights are kept beside the data, so that they outlive the container. torch needs a user name whatever the uid.
-ENV HF_HOME=/data/.cache/huggingface USER=wsimil
-USER wsimil
+RUN useradd --create-home --uid 1000 wsimil && install -d -o wsimil -g wsimil /data
+# Weights are kept beside the data, so that they outlive the container.
+# Under `docker run --user`, torch still needs a user name, and matplotlib a folder that it may write to.
+ENV XDG_CACHE_HOME=/data/.cache USER=wsimil MPLCONFIGDIR=/tmp/matplotlib
 WORKDIR /data
 ENTRYPOINT ["wsimil"]
 CMD ["--help"]
+
+
+# torch's default wheels for Linux bring CUDA's libraries, so the host needs only the driver.
+FROM base AS cuda
+
+RUN pip install --no-cache-dir torch torchvision
+COPY . /src
+RUN pip install --no-cache-dir "/src[cluster]"
+USER wsimil
+
+
+FROM base AS cpu
+
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+RUN pip install --no-cache-dir --index-url "$TORCH_INDEX" torch torchvision
+COPY . /src
+RUN pip install --no-cache-dir "/src[cluster]"
+USER wsimil
