@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint docs
 
 install: .venv/.installed
 
@@ -21,3 +21,7 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/typer wsimil.cli.app utils docs --name wsimil --title "Command reference" --output docs/commands.md
+	printf '\nWritten by `make docs`, from the help texts. %s\n' "$$($(BIN)/typer --version)" >> docs/commands.md
