@@ -1,5 +1,4 @@
 import os
-import sys
 
 import wsimil
 from tests.builders import run_cli
@@ -18,7 +17,7 @@ def test_what_is_broken_is_named_with_its_fix(here, monkeypatch):
     (here / "file").touch()
     monkeypatch.setenv("PYTHONPATH", str(here))
     process.stop_idle_readers()
-    monkeypatch.setattr(process, "COMMAND", [sys.executable, "-c", "raise SystemExit(3)"])
+    monkeypatch.setattr(process, "ARGUMENTS", ["-c", "raise SystemExit(3)"])
     fixes = {each.subject: each.fix for each in wsimil.doctor(work="file/work") if each.verdict == "problem"}
     assert fixes.keys() == {"Libraries", "Slide reader", "Work folder"}
     assert (

@@ -1,6 +1,5 @@
 import os
 import signal
-import sys
 
 import numpy as np
 import psutil
@@ -72,7 +71,7 @@ def reader_that(monkeypatch):
             "server.serve()"
         )
         process.stop_idle_readers()
-        monkeypatch.setattr(process, "COMMAND", [sys.executable, "-c", program])
+        monkeypatch.setattr(process, "ARGUMENTS", ["-c", program])
         monkeypatch.setattr(limits, "READER_SECONDS", 3)
 
     yield patch

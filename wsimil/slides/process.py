@@ -1,21 +1,15 @@
 """The processes that run `formats/server.py`. They are kept between slides, since one takes 0.1 s to start."""
 
 import atexit
-import logging
 import os
-import pickle
-import signal
-import subprocess
-import sys
 import threading
 from contextlib import suppress
-from typing import IO, Any, cast
+from typing import Any
 
 from wsimil import limits
+from wsimil.workers.pipes import Child, messages, send
 
-log = logging.getLogger(__name__)
-
-COMMAND = [sys.executable, "-P", "-m", "wsimil.slides.formats.server"]
+ARGUMENTS = ["-m", "wsimil.slides.formats.server"]
 
 _idle: list["ReaderProcess"] = []
 
@@ -28,15 +22,7 @@ class ReaderProcess:
     """For one thread at a time."""
 
     def __init__(self) -> None:
-        # It looks for modules where this process does, and so runs this very wsimil.
-        self._process = subprocess.Popen(
-            COMMAND,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=None if log.isEnabledFor(logging.DEBUG) else subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "OMP_NUM_THREADS": "1"},
-        )
-        self._requests, self._replies = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)
+        self._child = Child(ARGUMENTS, {"OMP_NUM_THREADS": "1"})
 
     @staticmethod
     def take() -> "ReaderProcess":
@@ -52,25 +38,23 @@ class ReaderProcess:
 
     @property
     def is_alive(self) -> bool:
-        return not self._replies.closed
+        return not self._child.replies.closed
 
     def call(self, method: str, *arguments: object) -> Any:
         hung = threading.Event()
 
         def give_up() -> None:
             hung.set()
-            self._process.kill()
+            self._child.kill()
 
         watchdog = threading.Timer(limits.READER_SECONDS, give_up)
         watchdog.daemon = True
         try:
             watchdog.start()
-            pickle.dump((method, arguments), self._requests)
-            self._requests.flush()
-            reply = pickle.load(self._replies)
-        except (EOFError, OSError, ValueError, pickle.UnpicklingError) as error:
-            code = self.stop()
-            cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+            send(self._child.requests, (method, arguments))
+            reply = next(messages(self._child.replies))
+        except (StopIteration, OSError, ValueError) as error:
+            cause = self.stop()
             how = f"gave no answer in {limits.READER_SECONDS:g} s" if hung.is_set() else f"crashed ({cause})"
             raise ReaderDiedError(how) from error
         except BaseException:
@@ -82,12 +66,8 @@ class ReaderProcess:
             raise reply
         return reply
 
-    def stop(self) -> int:
-        self._process.kill()
-        for pipe in (self._requests, self._replies):
-            with suppress(OSError):
-                pipe.close()
-        return self._process.wait()
+    def stop(self) -> str:
+        return self._child.stop()
 
 
 @atexit.register

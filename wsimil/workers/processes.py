@@ -46,7 +46,7 @@ class Processes(Workers):
 
 class _Process:
     def __init__(self, environment: dict[str, str]) -> None:
-        self._child, self._numbers = Child("wsimil.workers.server", environment), count()
+        self._child, self._numbers = Child(["-m", "wsimil.workers.server"], environment), count()
         self.waiting: dict[int, Future[Any]] = {}
         self.ending = ""  # how it died
         self._listener = threading.Thread(target=self._listen, daemon=True)

@@ -3,19 +3,16 @@
 Decoders are C code that meets files of every make. Here, one that crashes or hangs takes nothing else with it.
 """
 
-import os
-import pickle
-import signal
-import sys
 from pathlib import Path
 
 from PIL import Image
 
-from wsimil.errors import WsimilError, explain
+from wsimil.errors import portable
 from wsimil.names import IMAGE_EXTENSIONS
 from wsimil.slides.formats.contract import BACKGROUND, SlideFacts, SlideFile
 from wsimil.slides.formats.openslide_file import OpenSlideFile, library_version, vendor_of
 from wsimil.slides.formats.plain_image import PlainImage
+from wsimil.workers.pipes import messages, pipes_to_parent, send
 
 
 class _Server:
@@ -49,20 +46,13 @@ class _Server:
 
 
 def serve() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    replies, server = os.fdopen(os.dup(1), "wb"), _Server()
-    os.dup2(2, 1)  # whatever a decoder prints must not get among the replies
-    while True:
-        try:
-            method, arguments = pickle.load(sys.stdin.buffer)
-        except EOFError:
-            return
+    (requests, replies), server = pipes_to_parent(), _Server()
+    for method, arguments in messages(requests):
         try:
             reply = getattr(server, method)(*arguments)
         except Exception as error:  # raised again in the parent
-            reply = error if isinstance(error, WsimilError | OSError) else WsimilError(explain(error))
-        pickle.dump(reply, replies)
-        replies.flush()
+            reply = portable(error)
+        send(replies, reply)
 
 
 if __name__ == "__main__":
