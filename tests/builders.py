@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -202,3 +203,31 @@ def read_tumour(path, groups=None, bounds_corner=(0, 0)):
 
 def run_cli(*words, **options):
     return subprocess.run([sys.executable, "-m", "wsimil", *map(str, words)], capture_output=True, text=True, **options)
+
+
+def add_slides(here, count, side=1280):
+    for number in range(count):
+        write_slide(here / f"slides/{number}.tif", tissue_image((side, side), seed=number))
+
+
+def start(*words):
+    return subprocess.Popen(
+        [sys.executable, "-m", "wsimil", *map(str, words)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    )
+
+
+def options_of(encoder):
+    return [f"--{name}={value}" for name, value in encoder.items()]
+
+
+def contents(folder):
+    """Every dataset of every HDF5 file, and the names of all other files."""
+    found = {}
+    for path in filter(lambda path: path.is_file(), folder.rglob("*")):
+        found[path.relative_to(folder)] = own = {}
+        if path.suffix == ".h5":
+            with h5py.File(path) as file:
+                file.visititems(
+                    lambda name, node, own=own: own.update({name: node[()].tolist()} if hasattr(node, "shape") else {})
+                )
+    return json.dumps({str(name): found[name] for name in sorted(found)}, default=repr)

@@ -2,20 +2,18 @@
 
 import contextlib
 import fcntl
-import json
 import resource
 import signal
 import subprocess
 import sys
 import time
 
-import h5py
 import numpy as np
 import pytest
 import torch
 
 import wsimil
-from tests.builders import read_h5, run_cli, tissue_image, write_cohort, write_slide
+from tests.builders import add_slides, contents, options_of, read_h5, run_cli, start, write_cohort
 from wsimil import WsimilError
 from wsimil.features.engine import Engine
 from wsimil.store import jobs
@@ -23,34 +21,6 @@ from wsimil.training import checkpoint
 from wsimil.training.fit import Fitter
 
 FEATURES = "work/features/timm-test_resnet"
-
-
-def add_slides(here, count, side=1280):
-    for number in range(count):
-        write_slide(here / f"slides/{number}.tif", tissue_image((side, side), seed=number))
-
-
-def start(*words):
-    return subprocess.Popen(
-        [sys.executable, "-m", "wsimil", *map(str, words)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    )
-
-
-def options_of(encoder):
-    return [f"--{name}={value}" for name, value in encoder.items()]
-
-
-def contents(folder):
-    """Every dataset of every HDF5 file, and the names of all other files."""
-    found = {}
-    for path in filter(lambda path: path.is_file(), folder.rglob("*")):
-        found[path.relative_to(folder)] = own = {}
-        if path.suffix == ".h5":
-            with h5py.File(path) as file:
-                file.visititems(
-                    lambda name, node, own=own: own.update({name: node[()].tolist()} if hasattr(node, "shape") else {})
-                )
-    return json.dumps({str(name): found[name] for name in sorted(found)}, default=repr)
 
 
 def test_after_sigkill_nothing_half_written_is_taken_or_left(here, tiny_encoder):

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import torch
 
 from wsimil.errors import WsimilError, require
+from wsimil.resources import worker_count
 
 
 def require_device_name(name: str) -> None:
@@ -33,6 +34,30 @@ def every_gpu(name: str) -> list[str]:
     count = torch.cuda.device_count() if name in ("auto", "cuda") and torch.cuda.is_available() else 0
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "")
     return visible.replace(" ", "").split(",")[:count] if visible else list(map(str, range(count)))
+
+
+def free_gpu_bytes(device: torch.device) -> int:
+    """0 for a CPU. What torch has freed but holds for its own later use counts as free."""
+    if device.type != "cuda":
+        return 0
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+
+
+def use_cores(count: int) -> None:
+    """For torch's work in this thread, and in those that start later."""
+    torch.get_num_threads()  # a thread's first torch call resets its count, so that call comes first
+    torch.set_num_threads(count)
+
+
+@contextmanager
+def within_granted_cores() -> Iterator[None]:
+    """torch counts the machine's cores, whatever a container's quota or a job's share."""
+    callers = torch.get_num_threads()
+    use_cores(min(callers, worker_count(None)))
+    try:
+        yield
+    finally:
+        use_cores(callers)
 
 
 def out_of_memory(device: torch.device, other_fix: str = "") -> WsimilError:

@@ -69,5 +69,5 @@ def figures_in(sections: dict[str, Any]) -> Iterator[tuple[str, MetricKind, str,
     for name, kind in METRIC_KINDS.items():
         section = sections.get(kind.section) or {}
         for score, figures in (section if kind.is_by_score else {"": section}).items():
-            if figures and name not in _ONLY_IN_THE_FILE:
+            if figures and name in figures and name not in _ONLY_IN_THE_FILE:
                 yield name, kind, score, figures[name]

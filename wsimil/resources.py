@@ -15,13 +15,13 @@ from wsimil.errors import require
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4  # from malloc.h
 
 
-_own_cores = math.inf
+_own_cores = _own_bytes = math.inf
 
 
-def limit_cores(count: int) -> None:
+def limit_own_share(cores: int, memory_bytes: int | None = None) -> None:
     """For a worker process, which shares its machine with others."""
-    global _own_cores
-    _own_cores = count
+    global _own_cores, _own_bytes
+    _own_cores, _own_bytes = cores, memory_bytes or math.inf
 
 
 def worker_count(requested: int | None) -> int:
@@ -37,7 +37,7 @@ def worker_count(requested: int | None) -> int:
 def free_memory() -> int:
     """In bytes. A node may have a terabyte free, of which a job is killed for using more than its own."""
     megabytes = _from_slurm("SLURM_MEM_PER_NODE") or _from_slurm("SLURM_MEM_PER_CPU") * worker_count(None)
-    granted = max(megabytes * 2**20 - psutil.Process().memory_info().rss, 0) if megabytes else math.inf
+    granted = max(min(megabytes * 2**20 or math.inf, _own_bytes) - psutil.Process().memory_info().rss, 0)
     return int(min(psutil.virtual_memory().available, granted, cgroups.memory_left()))
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from wsimil.errors import listing, require, require_choice
@@ -61,12 +61,20 @@ class Segmentation:
 # CLAM counts areas in squares of 512 level-0 pixels, whatever the scanner. This is that square at 40x.
 _CLAM_UNIT_MM2 = (512 * 0.25 / 1000) ** 2
 
+
+def _clam_preset(area: int, hole: int, **rest: Any) -> Segmentation:
+    usual = Segmentation(
+        min_area_mm2=area * _CLAM_UNIT_MM2, min_hole_mm2=hole * _CLAM_UNIT_MM2, max_holes=8, faint=False
+    )
+    return replace(usual, **rest)
+
+
 PRESETS = {
     "default": Segmentation(),
-    "clam": Segmentation(8, 7, 4, 100 * _CLAM_UNIT_MM2, 16 * _CLAM_UNIT_MM2, 8, faint=False),
-    "tcga": Segmentation(8, 7, 4, 16 * _CLAM_UNIT_MM2, 4 * _CLAM_UNIT_MM2, 8, faint=False),
-    "bwh_resection": Segmentation(15, 11, 4, 100 * _CLAM_UNIT_MM2, 16 * _CLAM_UNIT_MM2, 8, faint=False),
-    "bwh_biopsy": Segmentation(15, 11, 2, _CLAM_UNIT_MM2, _CLAM_UNIT_MM2, 2, faint=False),
+    "clam": _clam_preset(area=100, hole=16),
+    "tcga": _clam_preset(area=16, hole=4),
+    "bwh_resection": _clam_preset(area=100, hole=16, saturation=15, median=11),
+    "bwh_biopsy": _clam_preset(area=1, hole=1, saturation=15, median=11, closing=2, max_holes=2),
 }
 
 

@@ -9,11 +9,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import psutil
-
 from wsimil.errors import WsimilError
 from wsimil.features.encoders import EncoderSpec, encoder_spec
-from wsimil.resources import worker_count
+from wsimil.resources import free_memory, worker_count
 from wsimil.settings import DEFAULT_ENCODER, DEFAULT_WORK
 from wsimil.store.work import PathLike, Work
 
@@ -111,7 +109,7 @@ def _device() -> Result:
 
 
 def _memory() -> Result:
-    free = psutil.virtual_memory().available / 1e9
+    free = free_memory() / 1e9
     found = f"{worker_count(None)} cores, {free:.0f} GB available"
     if free < _LEAST_MEMORY_GB:
         return "warning", found, "Lower --workers, and for training --cache-gb. The larger encoders need 8 GB."

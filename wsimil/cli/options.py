@@ -21,6 +21,9 @@ Work = Annotated[Path, Option(help="The folder that every stage reads and writes
 Debug = Annotated[bool, Option("--debug", callback=_show_debug, help="Show tracebacks.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda (every GPU, where several can be used) or cuda:N.")]
 Workers = Annotated[int | None, Option(help="Threads to use.", show_default="one per core")]
+Trainers = Annotated[
+    int | None, Option(help="Models to train at once.", show_default="one per GPU, or what the cores and memory allow")
+]
 Shard = Annotated[str | None, Option(metavar="I/N", help="Do only part I of N of the slides, as in a job array.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A dask scheduler, whose workers do the work.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Redo finished work, even if its settings differ.")]

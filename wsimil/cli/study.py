@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import wsimil
-from wsimil.cli.options import WORK, Debug, Device, Overwrite, Work, api_options
+from wsimil.cli.options import WORK, Debug, Device, Overwrite, Scheduler, Trainers, Work, api_options
 from wsimil.cli.output import stdout
 from wsimil.errors import counted
 
@@ -29,6 +29,8 @@ def study(
     file: Annotated[Path, Argument(help="A TOML file of cohorts and grids of settings.")],
     work: Work = WORK,
     device: Device = "auto",
+    workers: Trainers = None,
+    scheduler: Scheduler = None,
     overwrite: Overwrite = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Check every run, and write nothing.")] = False,
     debug: Debug = False,

@@ -28,7 +28,9 @@ def tile(
     ] = None,
     work: Work = WORK,
     size: Annotated[int, Option(help="A tile's side in pixels.")] = Tiling.size,
-    magnification: Annotated[float | None, Option(help="20 means 0.5 um/px.", show_default="20")] = None,
+    magnification: Annotated[
+        float | None, Option(help="The tiles', not the scanner's. 20 is 0.5 um/px.", show_default="20")
+    ] = None,
     mpp: Annotated[float | None, Option(help="The tiles' um/px, in place of --magnification.")] = None,
     overlap: Annotated[int, Option(help="Pixels that neighbouring tiles share.")] = Tiling.overlap,
     slide_mpp: SlideMpp = None,

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 import wsimil
-from wsimil.cli.options import WORK, Debug, Device, Overwrite, Positive, Work, api_options
+from wsimil.cli.options import WORK, Debug, Device, Overwrite, Positive, Trainers, Work, api_options
 from wsimil.cli.output import stdout
 from wsimil.errors import counted
 from wsimil.model_table import MODEL_KINDS
@@ -21,6 +21,7 @@ def train(
     encoder: Annotated[str | None, Option(help="Whose features to use, when there are several.")] = None,
     name: Annotated[str | None, Option(help="The run's name.", show_default="as in uni-abmil-cia-random")] = None,
     device: Device = "auto",
+    workers: Trainers = None,
     cache_gb: Annotated[float | None, Option(help="Memory for bags.", show_default="half of what is free")] = None,
     overwrite: Overwrite = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Check everything, and write nothing.")] = False,
@@ -35,7 +36,9 @@ def train(
     site_column: Annotated[str | None, _cohort(help="The column of hospitals; none is split between folds.")] = None,
     site_pattern: Annotated[str | None, _cohort(help="The same from a slide's id, as in 'TCGA-(..)'.")] = None,
     patient_bags: Annotated[bool, _cohort("--patient-bags", help="One bag from all of a patient's slides.")] = False,
-    splits: Annotated[Path | None, _cohort(help="A file of folds, or a folder with a file per fold.")] = None,
+    splits: Annotated[
+        Path | None, _cohort(help="A file of folds, a folder with a file per fold, or camelyon16.")
+    ] = None,
     folds: Annotated[
         int | None, _cohort(help="Folds of whole patients, when no split is given.", show_default=str(DEFAULT_FOLDS))
     ] = None,
@@ -45,7 +48,7 @@ def train(
     additive: Annotated[
         bool | None, _model(help="Predict by a sum over the tiles, as Additive MIL does.", show_default="for addmil")
     ] = None,
-    cia: Annotated[str, _model(help="CIA-MIL's counterfactual attention: none, random or uniform.")] = Recipe.cia,
+    cia: Annotated[str, _model(help="Counterfactual attention: random (CIA-MIL), uniform or none.")] = Recipe.cia,
     cia_weight: Annotated[float, _model(help="The weight of the counterfactual loss.")] = Recipe.cia_weight,
     activation: Annotated[str, _model(help="In ABMIL's and IBMIL's attention: tanh or relu.")] = Recipe.activation,
     subtyping: Annotated[bool, _model("--subtyping", help="CLAM's loss for classes that exclude each other.")] = False,

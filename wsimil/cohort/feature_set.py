@@ -18,7 +18,7 @@ class FeatureSet:
         self._paths = slide_files(folder)
         self.headers = {slide_id: read_features_header(path) for slide_id, path in self._paths.items()}
         self._cache: dict[str, np.ndarray] = {}
-        self._bytes_left = budget_bytes
+        self.bytes_left = budget_bytes
 
         with_tiles = [slide_id for slide_id, header in self.headers.items() if header.count] or list(self.headers)
         first, *others = sorted(with_tiles, key=lambda slide_id: not self.headers[slide_id].geometry.tile_size)
@@ -35,11 +35,15 @@ class FeatureSet:
         if slide_id not in self._cache:
             size = self.headers[slide_id].nbytes
             # Nothing is evicted: every epoch visits every slide, so one dropped for another would be missed as surely.
-            if size > self._bytes_left:
-                return read_features(self._paths[slide_id], rows)
-            self._cache[slide_id] = read_features(self._paths[slide_id])
-            self._bytes_left -= size
+            if size > self.bytes_left:
+                return self.read(slide_id, rows)
+            self._cache[slide_id] = self.read(slide_id)
+            self.bytes_left -= size
         return self._cache[slide_id] if rows is None else self._cache[slide_id][rows]
+
+    def read(self, slide_id: str, rows: np.ndarray | None = None) -> np.ndarray:
+        """As `features`, past the cache."""
+        return read_features(self._paths[slide_id], rows)
 
     def coords(self, slide_id: str) -> np.ndarray | None:
         return read_feature_coords(self._paths[slide_id])
@@ -54,7 +58,8 @@ def describe_features(encoder: str, weights_hash: str, width: int, geometry: Geo
 def mismatch(own: dict[str, Any], wanted: dict[str, Any]) -> str:
     """How two descriptions differ. An import may not know its scale, and its encoder's name is only the user's."""
     unknown: tuple[str, ...] = () if own["size"] and wanted["size"] else _SCALE
-    unknown += ("encoder",) * own["weights_hash"].startswith(IMPORTED)
+    if own["weights_hash"].startswith(IMPORTED):
+        unknown += ("encoder",)
     return differences(own, {key: value for key, value in wanted.items() if key not in unknown})
 
 

@@ -28,13 +28,17 @@ def split_column(labels: LabelTable) -> list[GivenFold]:
     return [_given_fold(str(labels.path), entries, labels.rows)] if entries else []
 
 
+def means_camelyon16(place: Path) -> bool:
+    return str(place).lower() == "camelyon16" and not place.is_file() and not _split_files(place)
+
+
 def camelyon16_split(slide_ids: Collection[str]) -> list[GivenFold]:
     return [GivenFold("Camelyon16's official split", camelyon16.official_split(slide_ids))]
 
 
 def read_splits(place: Path, slide_ids: Collection[str]) -> list[GivenFold]:
     """The folds in a file, or in a folder's files."""
-    if str(place).lower() == "camelyon16" and not place.is_file() and not _split_files(place):
+    if means_camelyon16(place):
         return camelyon16_split(slide_ids)
     paths = _split_files(place) if place.is_dir() else [place]
     folds = []

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from wsimil.devices import choose_device, needing_memory
+from wsimil.devices import choose_device, needing_memory, within_granted_cores
 from wsimil.errors import require
 from wsimil.settings import Recipe
 from wsimil.store.features import read_features, read_features_header
@@ -27,7 +27,7 @@ class Replay:
         self, slides: Sequence[SlidePrediction], tiles: TileScores, orders: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         features = np.concatenate([self._features(s) for s in slides]) if tiles.features is None else tiles.features
-        with needing_memory(self._device):
+        with needing_memory(self._device), within_granted_cores():
             steps = verdicts_after_removal(self._predictor, torch.from_numpy(features).to(self._device).float(), orders)
         return steps.logits, steps.probabilities
 

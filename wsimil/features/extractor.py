@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from wsimil.devices import use_cores
 from wsimil.features.calibration import hash_with
 from wsimil.features.damage import Damage
 from wsimil.features.engine import Engine
@@ -50,11 +51,11 @@ class Extractor:
         self.extraction, self._workers = extraction, worker_count(extraction.workers)
         self.engine = Engine(encoder, extraction.options, extraction.int8_ranges)
         self._callers_threads = torch.get_num_threads()
-        self._pool = ThreadPoolExecutor(self._workers, initializer=_use_one_core)
+        self._pool = ThreadPoolExecutor(self._workers, initializer=partial(use_cores, 1))
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
-        torch.set_num_threads(self._callers_threads)  # torch keeps the last count for threads that start later
+        use_cores(self._callers_threads)
 
     def extract(self, tiled: TiledSlides, slide_id: str, advance: Advance) -> int:
         tiles, coords = read_tiles_header(tiled.files[slide_id]), read_coords(tiled.files[slide_id])
@@ -127,8 +128,3 @@ class Extractor:
         features = self.engine.encode(tiles, reader.reduction)
         features[[row - first for row in causes]] = np.nan
         return features, causes
-
-
-def _use_one_core() -> None:
-    torch.get_num_threads()  # a thread's first torch call resets its count, so that call comes first
-    torch.set_num_threads(1)

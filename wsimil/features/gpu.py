@@ -6,6 +6,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from wsimil.devices import free_gpu_bytes
+
 _LARGEST_BATCH = 256  # more gains little, and each reading thread pins a batch of the host's memory
 PROBE_BATCH = 8
 
@@ -50,7 +52,7 @@ def fitting_batch_size(run_probe: Callable[[], object], device: torch.device) ->
     before = torch.cuda.memory_allocated(device)
     run_probe()
     bytes_a_tile = (torch.cuda.max_memory_allocated(device) - before) / PROBE_BATCH
-    return largest_batch(bytes_a_tile, torch.cuda.mem_get_info(device)[0])
+    return largest_batch(bytes_a_tile, free_gpu_bytes(device))
 
 
 def largest_batch(bytes_a_tile: float, free_bytes: int) -> int:

@@ -49,12 +49,17 @@ def fold_layer_scales(block: Block) -> None:
 
 def pack_linears(block: Block, rows: int) -> None:
     """On AMD's CPUs oneDNN's float32 product is twice as fast as torch's default, and it takes GELU along."""
-    mlp: Any = block.mlp
-    if type(mlp) is Mlp and type(mlp.act) in (nn.GELU, GELU) and getattr(mlp.act, "approximate", "none") == "none":
-        mlp.fc1, mlp.act = _PackedLinear(mlp.fc1, rows, "gelu"), nn.Identity()
+    mlp = block.mlp
+    if type(mlp) is Mlp and _is_exact_gelu(mlp.act) and type(first := mlp.fc1) is nn.Linear:
+        mlp.set_submodule("fc1", _PackedLinear(first, rows, "gelu"))
+        mlp.act = nn.Identity()
     for name, layer in list(block.named_modules()):
         if type(layer) is nn.Linear:
             block.set_submodule(name, _PackedLinear(layer, rows, "none"))
+
+
+def _is_exact_gelu(layer: nn.Module) -> bool:
+    return type(layer) in (nn.GELU, GELU) and getattr(layer, "approximate", "none") == "none"
 
 
 class _PackedLinear(nn.Module):

@@ -84,8 +84,10 @@ class LinearHead(AffineHead):
 def predictor(width: int, classes: int, bias: bool) -> Tilewise:
     """Additive MIL's ψ."""
     return Tilewise(
-        *(linear(width, _PREDICTOR_WIDTH, bias), nn.ReLU()),
-        *(linear(_PREDICTOR_WIDTH, _PREDICTOR_WIDTH, bias), nn.ReLU()),
+        linear(width, _PREDICTOR_WIDTH, bias),
+        nn.ReLU(),
+        linear(_PREDICTOR_WIDTH, _PREDICTOR_WIDTH, bias),
+        nn.ReLU(),
         linear(_PREDICTOR_WIDTH, classes, bias),
     )
 

@@ -5,9 +5,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from wsimil.models.products import affine
+
 WIDTH = 512
 _CHUNK = 2048  # tiles
-_NARROWEST_CONVOLUTION = 64
 
 
 def in_chunks(function: Callable[[Tensor], Tensor], tiles: Tensor) -> Tensor:
@@ -27,16 +28,8 @@ class Tilewise(nn.Sequential):
 
 
 class TileLinear(nn.Linear):
-    """On AMD's CPUs torch's convolution is nearly twice as fast as its matrix product. It is compiled for each
-    shape, so only full chunks go that way.
-    """
-
     def forward(self, input: Tensor) -> Tensor:
-        bias = self.offset()
-        if input.is_cuda or input.shape[:-1] != (_CHUNK,) or self.out_features < _NARROWEST_CONVOLUTION:
-            return nn.functional.linear(input, self.weight, bias)
-        image = input.reshape(1, _CHUNK, 1, -1).permute(0, 3, 1, 2)  # channels-last, with no copy
-        return nn.functional.conv2d(image, self.weight[..., None, None], bias).permute(0, 2, 3, 1).view(_CHUNK, -1)
+        return affine(input, self.weight, self.offset())
 
     def offset(self) -> Tensor | None:
         return self.bias

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d, pad, scaled_dot_product_attention
 
 from wsimil.models.layers import WIDTH, Tilewise, linear
+from wsimil.models.products import matmul
 
 HEADS = 8
 LANDMARKS = 256
@@ -72,8 +73,8 @@ def _landmarks(q: Tensor, k: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     z = a.mT / a.sum(-2, keepdim=True).amax(-1, keepdim=True)
     identity = torch.eye(LANDMARKS, dtype=a.dtype, device=a.device)
     for _ in range(_INVERSE_ROUNDS):
-        az = a @ z
-        z = z @ (13 * identity - az @ (15 * identity - az @ (7 * identity - az))) / 4
+        az = matmul(a, z)
+        z = matmul(z, 13 * identity - matmul(az, 15 * identity - matmul(az, 7 * identity - az))) / 4
     return q_landmarks, k_landmarks, z
 
 

@@ -71,8 +71,13 @@ def tile(
     folder = Work(work)
     paths = find_slides(places, [*folder.folders, *([Path(regions)] if regions else [])])
     tiler = Tiler(
-        *(folder, tiling, replace(PRESETS["default"], **asked), parse_given_mpp(slide_mpp, paths)),
-        *(tolerance, allow_upsampling, None if regions is None else _regions(Path(regions), paths, groups)),
+        folder,
+        tiling,
+        segmentation=replace(PRESETS["default"], **asked),
+        given_mpp=parse_given_mpp(slide_mpp, paths),
+        mpp_tolerance=tolerance,
+        allow_upsampling=allow_upsampling,
+        regions=None if regions is None else _regions(Path(regions), paths, groups),
     )
     with working_in(folder.tiles, (tiling, asked, tolerance, allow_upsampling, str(slide_mpp), str(regions), groups)):
         jobs = _jobs(tiler, paths, own, asked, mpp_tolerance is not None, overwrite)

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_FOR_MORE_TISSUE = "for faint stain, lower --saturation, and for small fragments, --min-area"
+
 
 @dataclass(frozen=True)
 class Tiler:
@@ -68,7 +70,7 @@ class Tiler:
         if min(slide.size) < side:
             log.warning("%s is %d x %d pixels, smaller than one tile of %d, and so has none.", path, *slide.size, side)
         elif len(coords) == 0:
-            log.warning("%s has no tile with tissue. See %s; for faint stain, lower --saturation.", path, preview)
+            log.warning("%s has no tile with tissue. See %s; %s.", path, preview, _FOR_MORE_TISSUE)
         return len(coords)
 
     def _tissue(self, slide_id: str, slide: Slide, mpp: float, overview: Overview, reduction: int) -> Tissue:

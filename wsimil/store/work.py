@@ -44,7 +44,7 @@ class FoldFolder:
 
     @property
     def title(self) -> str:
-        return ", ".join(self.path.parts[-2:]).replace("_", " ")
+        return ", ".join([self.path.parts[-3], *(part.replace("_", " ") for part in self.path.parts[-2:])])
 
     @property
     def model(self) -> Path:

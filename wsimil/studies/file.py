@@ -22,7 +22,7 @@ Options = dict[str, Any]
 EVALUATION_KEYS = ("annotations", "groups", "partly_annotated", "slide_mpp")
 
 _MAX_BYTES = 1_000_000
-_NOT_IN_A_FILE = ("return", "name", "device", "overwrite", "dry_run")
+_NOT_IN_A_FILE = ("return", "name", "device", "workers", "overwrite", "dry_run")
 _TRAIN = {key: hint for key, hint in get_type_hints(train).items() if key not in _NOT_IN_A_FILE}
 _COHORT = {"name": str} | _TRAIN | {key: get_type_hints(evaluate)[key] for key in EVALUATION_KEYS}
 # A grid may vary nothing that decides the bags or the splits, or its rows could not be compared.

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from wsimil.devices import require_device_name
 from wsimil.errors import WsimilError, listing, require
 from wsimil.evaluation.annotations import find_annotations
 from wsimil.evaluation.evaluator import Evaluator
@@ -19,6 +20,7 @@ from wsimil.store.work import PathLike, Work
 from wsimil.studies.file import Options, StudyFile, read_study
 from wsimil.studies.grid import Panel, plan_pairs, plan_panels
 from wsimil.studies.results import PanelResults
+from wsimil.studies.running import train_runs
 from wsimil.studies.tables import Block, as_csv, as_latex, as_markdown
 from wsimil.tables.cells import csv_text
 from wsimil.training.stage import TrainedRun, train
@@ -43,25 +45,41 @@ def study(
     *,
     work: PathLike = DEFAULT_WORK,
     device: str = "auto",
+    workers: int | None = None,
+    scheduler: str | None = None,
     overwrite: bool = False,
     dry_run: bool = False,
 ) -> FinishedStudy:
     """Train and evaluate every run that is missing, and write the tables. The arguments are those of `wsimil study`."""
     asked = read_study(Path(file))
     folder = Work(work).study(asked.name)
-    calling: Options = {"device": device, "overwrite": overwrite}
+    require_device_name(device)
+    own_device = "cpu" if scheduler else device  # a login node may have no GPU
     try:
         panels = plan_panels(asked, {"work": work})
         pairs = plan_pairs(asked, panels)
-        evaluators = [_evaluator(panel, asked, device) for panel in panels]
+        evaluators = [_evaluator(panel, asked, own_device) for panel in panels]
         metrics = _metrics(asked, evaluators, bool(pairs))
-        planned = _check_runs(panels, evaluators, calling)
+        planned = _check_runs(panels, evaluators, {"device": own_device, "workers": workers, "overwrite": overwrite})
     except WsimilError as error:
         raise WsimilError(f"{file}: {error}") from error
     counts = len(planned), sum(run.trained for run in planned), sum(run.skipped for run in planned)
     if dry_run:
         return FinishedStudy(folder, *counts)
+    calls = [options | {"device": device, "overwrite": overwrite} for panel in panels for _, options in _runs(panel)]
+    train_runs(list(zip(calls, planned, strict=True)), evaluators[0].perturb, workers, scheduler)
+    return FinishedStudy(folder, *counts, _write_results(folder, asked, panels, evaluators, metrics, pairs))
 
+
+def _write_results(
+    folder: Path,
+    asked: StudyFile,
+    panels: Sequence[Panel],
+    evaluators: Sequence[Evaluator],
+    metrics: list[str],
+    pairs: list[tuple[str, str]],
+) -> str:
+    """Returns the tables as Markdown."""
     tables: dict[str, list[Block]] = defaultdict(list)
     files: dict[str, bytes] = {}
     listed: list[tuple[object, ...]] = []
@@ -69,8 +87,8 @@ def study(
     for number, (panel, evaluator) in enumerate(zip(panels, evaluators, strict=True), 1):
         measured = defaultdict(list)
         for title, options in _runs(panel):
-            log.info("Run %d of %d: %s, as %s", len(listed) + 1, len(planned), title, options["name"])
-            run = evaluator.work.run(train(**options, **calling).name)
+            log.info("Evaluating %s, as %s", title, options["name"])
+            run = evaluator.work.run(options["name"])
             measured[title].append(evaluator.measure(run, finished_folds_of(run)))
             write_report(evaluator.work, run, measured[title][-1])
             links.setdefault((panel.title, title), link_to(run, folder))
@@ -88,7 +106,7 @@ def study(
         texts[f"{name}.csv"] = as_csv(blocks)
     files["report.html"] = comparison_page(asked.name, _page_tables(tables, links), files)
     write_study(folder, files | {name: text.encode() for name, text in texts.items()})
-    return FinishedStudy(folder, *counts, "".join(f"\n{texts[f'{name}.md']}" for name in tables) + "\n")
+    return "".join(f"\n{texts[f'{name}.md']}" for name in tables) + "\n"
 
 
 def _page_tables(tables: dict[str, list[Block]], links: dict[tuple[str, str], str]) -> list[Table]:
@@ -109,8 +127,9 @@ def _runs(panel: Panel) -> list[tuple[str, Options]]:
 
 def _evaluator(panel: Panel, asked: StudyFile, device: str) -> Evaluator:
     perturb = any(METRIC_KINDS[metric].section == "faithfulness" for metric in asked.metrics or _USUAL_METRICS)
-    annotations = find_annotations(*(panel.evaluation[key] for key in ("annotations", "groups", "partly_annotated")))
-    return Evaluator(Work(_runs(panel)[0][1]["work"]), perturb, annotations, panel.evaluation["slide_mpp"], device)
+    given = panel.evaluation
+    annotations = find_annotations(given["annotations"], given["groups"], given["partly_annotated"])
+    return Evaluator(Work(_runs(panel)[0][1]["work"]), perturb, annotations, given["slide_mpp"], device)
 
 
 def _metrics(asked: StudyFile, evaluators: Sequence[Evaluator], has_pairs: bool) -> list[str]:

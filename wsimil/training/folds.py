@@ -13,8 +13,9 @@ import torch
 from torch import nn
 
 from wsimil.cohort.bags import Bag, whole_bags
+from wsimil.cohort.members import Member
 from wsimil.cohort.splits import Fold
-from wsimil.devices import needing_memory
+from wsimil.devices import needing_memory, within_granted_cores
 from wsimil.metrics.classification import best_threshold, predicted_class
 from wsimil.models.base import MILModel
 from wsimil.models.registry import build_model
@@ -23,10 +24,12 @@ from wsimil.store.features import FeaturesHeader
 from wsimil.store.fingerprint import fingerprint
 from wsimil.store.models import ModelOrigin, ModelOutcome, features_fingerprint, write_model
 from wsimil.store.predictions import SlidePrediction, TileScores, write_predictions
+from wsimil.store.runs import forget_checkpoints
 from wsimil.store.work import FoldFolder
 from wsimil.training.checkpoint import Checkpoint
 from wsimil.training.fit import Fitter
 from wsimil.training.inference import Predictor
+from wsimil.training.parallel import STEP_TILES, Load
 from wsimil.training.sources import Source
 
 log = logging.getLogger(__name__)
@@ -54,12 +57,22 @@ class FoldTrainer:
         )
 
     def train(self, fold: Fold, folder: FoldFolder) -> None:
-        with needing_memory(self.source.device, "Or train on smaller bags, with --bag-size."):
+        with needing_memory(self.source.device, "Or train on smaller bags, with --bag-size."), within_granted_cores():
             self._train(fold, folder)
+        forget_checkpoints(folder)
+
+    def load(self, fold: Fold) -> Load:
+        recipe = self.recipe
+        counts = [sum(self.source.headers[key].count for key in bag.slide_ids) for bag in self._bags(fold.train)]
+        largest = recipe.bag_size * recipe.batch_size if recipe.bag_size else max(counts)
+        return Load(recipe.epochs * (sum(counts) + STEP_TILES * len(counts)), 0 if recipe.finetune else largest)
+
+    def _bags(self, members: Sequence[Member]) -> list[Bag]:
+        return whole_bags(members, self.recipe.patient_bags)
 
     def _train(self, fold: Fold, folder: FoldFolder) -> None:
         title, source, origin = folder.title, self.source.fresh(), self.origin(fold)
-        train, val, test = (whole_bags(side, self.recipe.patient_bags) for side in (fold.train, fold.val, fold.test))
+        train, val, test = map(self._bags, (fold.train, fold.val, fold.test))
         fitter, width = Fitter(source, train, val, self.recipe), source.description["width"]
         # Each fold has its own seed, so a resumed run equals an undisturbed one. The caller's generator is untouched.
         seed = np.random.SeedSequence([self.recipe.seed, fold.repeat, fold.number]).generate_state(1)[0]
@@ -79,7 +92,16 @@ class FoldTrainer:
         predictions = self._predict(predictor, source, test, threshold)
         write_predictions(folder.predictions, identity, blank.logits, counts, predictions)
         outcome = ModelOutcome(
-            threshold, best, self.positive_is_guess, str(source.device), identity, *self._about(fold)
+            threshold,
+            best_epoch=best,
+            positive_is_guess=self.positive_is_guess,
+            device=str(source.device),
+            fingerprint=identity,
+            counts=self._counts(fold),
+            inputs=self._inputs(fold),
+            slide_fingerprints={
+                m.slide_id: source.headers[m.slide_id].origin.slide_fingerprint for _, m in fold.placed()
+            },
         )
         write_model(folder.model, origin, outcome, weights, encoder_weights, asdict(history))
         val_auc = "undefined" if math.isnan(history.val_auc[best]) else f"{100 * history.val_auc[best]:.1f}"
@@ -109,29 +131,34 @@ class FoldTrainer:
                 own = {name: values[start : start + count] for name, values in scores.items()}
                 start += count
                 is_imported = isinstance(header, FeaturesHeader) and header.origin.is_imported
-                made_from = header.fingerprint, "" if is_imported else header.origin.slide_fingerprint
-                yield (
-                    SlidePrediction(
-                        *(slide_id, bag.name, bag.case_id, bag.label, predicted, verdict.logits, verdict.probabilities),
-                        **SlidePrediction.placed(header.geometry, count, *made_from),
-                    ),
-                    TileScores(np.full((count, 2), -1) if coords is None else coords, **own),
+                slide_fingerprint = "" if is_imported else header.origin.slide_fingerprint
+                placed = SlidePrediction.placed(header.geometry, count, header.fingerprint, slide_fingerprint)
+                prediction = SlidePrediction(
+                    slide_id,
+                    bag.name,
+                    bag.case_id,
+                    bag.label,
+                    predicted,
+                    verdict.logits,
+                    verdict.probabilities,
+                    **placed,
                 )
+                yield prediction, TileScores(np.full((count, 2), -1) if coords is None else coords, **own)
 
-    def _about(self, fold: Fold) -> tuple[dict[str, Any], dict[str, Any], dict[str, str]]:
-        """The last three fields of `ModelOutcome`."""
-        counts = {
+    def _counts(self, fold: Fold) -> dict[str, Any]:
+        return {
             side: {
                 "patients": len({member.case_id for member in members}),
                 "slides": np.bincount([member.label for member in members], minlength=len(self.classes)).tolist(),
             }
             for side, members in (("train", fold.train), ("val", fold.val), ("test", fold.test))
         }
-        origins = {member.slide_id: self.source.headers[member.slide_id].origin for _, member in fold.placed()}
+
+    def _inputs(self, fold: Fold) -> dict[str, Any]:
+        origins = (self.source.headers[member.slide_id].origin for _, member in fold.placed())
         # A slide that was tiled again under its own settings should not decide for new ones.
-        commonest, _ = Counter(json.dumps(origin.settings) for origin in origins.values()).most_common(1)[0]
-        marks = {slide_id: origin.slide_fingerprint for slide_id, origin in origins.items()}
-        return counts, json.loads(commonest) | self.case_options, marks
+        commonest, _ = Counter(json.dumps(origin.settings) for origin in origins).most_common(1)[0]
+        return json.loads(commonest) | self.case_options
 
 
 def _weights(module: nn.Module) -> dict[str, np.ndarray]:

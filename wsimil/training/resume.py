@@ -8,7 +8,7 @@ from wsimil.store.runs import read_finished_fold
 from wsimil.store.work import FoldFolder, RunFolder
 
 
-def finished_folds(run: RunFolder, planned: Mapping[FoldFolder, ModelOrigin]) -> set[FoldFolder]:
+def folds_to_keep(run: RunFolder, planned: Mapping[FoldFolder, ModelOrigin]) -> set[FoldFolder]:
     """The folds that need no training. New features make a fold stale; any other difference is refused."""
     finished = set()
     for place in run.existing_folds():

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from wsimil.classes import positive_class
@@ -23,8 +24,10 @@ from wsimil.store.jobs import working_in
 from wsimil.store.runs import forget_checkpoints, forget_fold, write_predictions_table, write_splits
 from wsimil.store.work import FoldFolder, PathLike, RunFolder, Work
 from wsimil.training.folds import FoldTrainer
-from wsimil.training.resume import finished_folds
+from wsimil.training.parallel import Load, training_processes
+from wsimil.training.resume import folds_to_keep
 from wsimil.training.sources import Source, StoredFeatures
+from wsimil.workers.contract import Workers
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +40,7 @@ class TrainedRun:
     skipped: int
     splits_fingerprint: str
     tested: list[str]  # slide ids
+    loads: list[Load]  # by fold
 
 
 def train(
@@ -77,6 +81,7 @@ def train(
     centre: bool = Recipe.centre,
     name: str | None = None,
     device: str = "auto",
+    workers: int | None = None,
     cache_gb: float | None = None,
     overwrite: bool = False,
     dry_run: bool = False,
@@ -105,17 +110,26 @@ def train(
     plan = {run.fold(fold.repeat, fold.number): fold for fold in _folds(cohort, given, folds, repeats, split_seed)}
 
     origins = {place: trainer.origin(fold) for place, fold in plan.items()}
+    loads = [trainer.load(fold) for fold in plan.values()]
+    processes = training_processes(loads, device, workers)
     with nullcontext() if dry_run else working_in(run.path):
-        finished = set() if overwrite else finished_folds(run, origins)
+        finished = set() if overwrite else folds_to_keep(run, origins)
         if not dry_run:
-            _train_the_rest(run, plan, finished, trainer, overwrite)
+            _train_the_rest(run, plan, finished, trainer, processes, overwrite)
     splits_fingerprint = fingerprint(*(origin.split_fingerprint for origin in origins.values()))
     tested = sorted({member.slide_id for fold in plan.values() for member in fold.test})
-    return TrainedRun(run.path.name, run.path, len(plan) - len(finished), len(finished), splits_fingerprint, tested)
+    return TrainedRun(
+        run.path.name, run.path, len(plan) - len(finished), len(finished), splits_fingerprint, tested, loads
+    )
 
 
 def _train_the_rest(
-    run: RunFolder, plan: dict[FoldFolder, Fold], finished: set[FoldFolder], trainer: FoldTrainer, overwrite: bool
+    run: RunFolder,
+    plan: dict[FoldFolder, Fold],
+    finished: set[FoldFolder],
+    trainer: FoldTrainer,
+    processes: Workers | None,
+    overwrite: bool,
 ) -> None:
     for place in {*run.existing_folds(), *plan}:
         if overwrite or place in finished or place not in plan:
@@ -125,10 +139,14 @@ def _train_the_rest(
     write_splits(
         run, ((m.slide_id, m.case_id, f.repeat, f.number, side) for f in plan.values() for side, m in f.placed())
     )
-    for place, fold in plan.items():
-        if place not in finished:
-            trainer.train(fold, place)
-            forget_checkpoints(place)
+    tasks = [partial(trainer.train, fold, place) for place, fold in plan.items() if place not in finished]
+    if processes:
+        trainer.source.share_memory_among(processes.at_once)
+        with processes:
+            list(processes.each(tasks))
+    else:
+        for task in tasks:
+            task()
     write_predictions_table(run, trainer.classes, [(fold.repeat, fold.number) for fold in plan.values()])
 
 

@@ -24,7 +24,7 @@ from wsimil.store.runs import trained_folds
 from wsimil.store.work import PathLike, Work
 from wsimil.visuals.picture import heatmap_picture
 from wsimil.visuals.qupath import tile_features
-from wsimil.visuals.scored import RunScores, ScoredSlide
+from wsimil.visuals.scored import UNPLACED, RunScores, ScoredSlide
 from wsimil.visuals.slide_finder import SlideFinder
 
 log = logging.getLogger(__name__)
@@ -56,6 +56,7 @@ def heatmap(
             f"{scores.name} has scores only for its test slides, and not for {listing(untested)}. "
             "Check the id, or use `wsimil predict`.",
         )
+        require(any(scores.tested[key][1].patch_size_level0 for key in wanted), f"These slides were {UNPLACED}")
         drawn, absent = outlines.files(scores.tested) if outlines else {}, []
 
         def draw(slide_id: str, _: Advance) -> int:

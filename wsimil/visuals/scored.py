@@ -13,6 +13,11 @@ from wsimil.store.predictions import SlidePrediction, TileScores
 from wsimil.store.runs import FinishedFold
 from wsimil.visuals.colours import Scale
 
+UNPLACED = (
+    "imported without coordinates or a tile size, which a heatmap needs. "
+    "Import the .h5 files, with --patches or --tile-side, and train again."
+)
+
 
 @dataclass(frozen=True)
 class ScoredSlide:
@@ -59,10 +64,7 @@ class RunScores:
     def by_model(
         self, fold: FinishedFold, slide: SlidePrediction, tiles: TileScores, score: str, target: int | None
     ) -> ScoredSlide:
-        require(
-            slide.patch_size_level0 > 0,
-            f"{slide.slide_id} was imported without coordinates or a tile size, which a heatmap needs.",
-        )
+        require(slide.patch_size_level0 > 0, f"It was {UNPLACED}")
         target = slide.predicted if target is None else target
         key = fold.folder, score, target
         if key not in self._scales:

@@ -17,7 +17,7 @@ from typing import Any
 from distributed import Client, KilledWorker, get_worker
 
 from wsimil.errors import WsimilError, first_line, portable
-from wsimil.resources import limit_cores
+from wsimil.resources import limit_own_share
 from wsimil.workers.contract import T, Workers, WorkersError
 
 log = logging.getLogger(__name__)
@@ -93,12 +93,13 @@ def _on_worker(pickled: bytes, wanted: str, folder: Path, alone: bool) -> tuple[
     logging.getLogger("wsimil").addHandler(_collector)
     result = error = None
     try:
-        name = f"The worker {get_worker().address}"
+        worker = get_worker()
+        name = f"The worker {worker.address}"
         if version("wsimil") != wanted:
             raise WorkersError(f"{name} has wsimil {version('wsimil')}, not {wanted}. {_INSTALL}")
         if not os.access(folder, os.W_OK):
             raise WorkersError(f"{name} cannot write to {folder}. Give --work a folder that all machines share.")
-        limit_cores(get_worker().state.nthreads)
+        limit_own_share(worker.state.nthreads, worker.memory_manager.memory_limit)
         with _importing:
             task = pickle.loads(pickled)
         if alone:

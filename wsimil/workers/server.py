@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import IO, Any, cast
 
 from wsimil.errors import portable
-from wsimil.resources import limit_cores
+from wsimil.resources import limit_own_share
 from wsimil.workers.pipes import messages, pipes_to_parent, send
 
 log = logging.getLogger("wsimil")
@@ -19,7 +19,7 @@ log = logging.getLogger("wsimil")
 def serve() -> None:
     requests, replies = pipes_to_parent()
     log.addHandler(QueueHandler(cast(Any, SimpleNamespace(put_nowait=partial(send, replies)))))
-    limit_cores(int(os.environ["OMP_NUM_THREADS"]))
+    limit_own_share(int(os.environ["OMP_NUM_THREADS"]))
     importing = threading.Lock()
     for number, task, log_level in messages(requests):
         log.setLevel(log_level)
