@@ -1,5 +1,6 @@
 """The `doctor` command: whether this machine is ready. It tries each part, and opens no connection."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from wsimil.errors import WsimilError
-from wsimil.features.encoders import EncoderSpec, encoder_spec
+from wsimil.features.encoders import EncoderSpec, cached_file, encoder_spec
 from wsimil.resources import free_memory, worker_count
 from wsimil.settings import DEFAULT_ENCODER, DEFAULT_WORK
 from wsimil.store.work import PathLike, Work
@@ -131,15 +132,13 @@ def _work_folder(root: Path) -> Result:
 
 
 def _weights(spec: EncoderSpec) -> Result:
-    from huggingface_hub import get_token, try_to_load_from_cache
+    from huggingface_hub import constants
 
-    repository, _, revision = (spec.hub or "").partition("@")
-    files = ("model.safetensors", "pytorch_model.bin") if repository else ()
-    if any(isinstance(try_to_load_from_cache(repository, name, revision=revision or None), str) for name in files):
+    if cached_file(spec.hub):
         return "ok", f"those of {spec.name} are on this machine", ""
-    if spec.gated and not get_token():
-        fix = (
-            f"Request access at https://huggingface.co/{repository}, then run `hf auth login`; or pass --weights FILE."
-        )
+    # The hub's `get_token` goes online to renew a login that is near its end.
+    if spec.gated and not (os.environ.get("HF_TOKEN") or Path(constants.HF_TOKEN_PATH).is_file()):
+        page = f"https://huggingface.co/{str(spec.hub).partition('@')[0]}"
+        fix = f"Request access at {page}, then run `hf auth login`; or pass --weights FILE."
         return "warning", f"those of {spec.name} are gated, and you are not logged in", fix
     return "ok", f"those of {spec.name} download on first use; offline, pass --weights FILE", ""

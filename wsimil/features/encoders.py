@@ -1,6 +1,7 @@
 """The encoders that wsimil knows by name. A new one is a row of `ENCODERS`."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from wsimil.errors import require
@@ -118,5 +119,14 @@ def encoder_spec(name: str) -> EncoderSpec:
             return spec
     require(name.startswith("timm:"), f"--encoder {name} is not known. Choose from: {', '.join(ENCODERS)}, timm:NAME.")
     architecture = name.removeprefix("timm:")
-    is_repository = "/" in architecture and ":" not in architecture
-    return EncoderSpec(name, f"hf-hub:{architecture}" if is_repository else architecture)
+    hub = architecture.removeprefix("hf-hub:").removeprefix("hf_hub:")
+    return EncoderSpec(name, f"hf-hub:{hub}", hub) if "/" in hub and ":" not in hub else EncoderSpec(name, architecture)
+
+
+def cached_file(hub: str | None, names: tuple[str, ...] = ("model.safetensors", "pytorch_model.bin")) -> Path | None:
+    """A repository's weights, or another file, if downloaded before. The hub's client would go online to ask again."""
+    from huggingface_hub import try_to_load_from_cache
+
+    repository, _, revision = (hub or "").partition("@")
+    found = (try_to_load_from_cache(repository, name, revision=revision or None) for name in names if hub)
+    return next((Path(path) for path in found if isinstance(path, str)), None)

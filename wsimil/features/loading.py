@@ -1,5 +1,6 @@
 """Building an encoder and loading its weights. Every weight must fit; nothing is ever left random."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +10,17 @@ import numpy as np
 import timm
 import torch
 import torchvision
+from huggingface_hub import constants as hub_settings
 from timm.models import load_state_dict, load_state_dict_from_hf
 from torch import Tensor, nn
 
 from wsimil.errors import WsimilError, listing, require
-from wsimil.features.encoders import ENCODERS, EncoderSpec, Preprocessing
+from wsimil.features.encoders import ENCODERS, EncoderSpec, Preprocessing, cached_file
 from wsimil.store.fingerprint import Fingerprint
+
+# Else the hub's client and its downloader, hf_xet, report on their use. The client has read the variable already.
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+hub_settings.HF_HUB_DISABLE_TELEMETRY = True
 
 
 @dataclass(frozen=True)
@@ -40,8 +46,8 @@ def load_encoder(spec: EncoderSpec, weights: Path | None) -> Encoder:
     model = _architecture(spec)
     config = getattr(model, "pretrained_cfg", {})
     hub = spec.hub or config.get("hf_hub_id")
-    if weights:
-        state = _from_file(weights)
+    if file := weights or cached_file(hub):
+        state = _from_file(file)
     else:
         state = _from_torchvision(spec) if spec.library == "torchvision" else _from_hub(spec, hub)
 
@@ -87,6 +93,9 @@ def feature_width(spec: EncoderSpec, output_shape: tuple[int, ...]) -> int:
 def _architecture(spec: EncoderSpec) -> nn.Module:
     # On the meta device a ViT-L skips seconds of random initialisation. That is safe only for the table's
     # architectures: others compute buffers in their constructors that no weights file restores.
+    name = spec.architecture
+    if name.startswith("hf-hub:") and (config := cached_file(spec.hub, ("config.json",))):
+        name = f"local-dir:{config.parent}"
     try:
         with torch.device("meta" if spec.name in ENCODERS else "cpu"):
             if spec.library == "torchvision":
@@ -94,7 +103,7 @@ def _architecture(spec: EncoderSpec) -> nn.Module:
             else:
                 # The table names this layer, so that it can be read without loading timm.
                 mlp = {key: getattr(timm.layers, name) for key, name in spec.arguments.items() if key == "mlp_layer"}
-                model = timm.create_model(spec.architecture, num_classes=0, **spec.arguments | mlp)
+                model = timm.create_model(name, num_classes=0, **spec.arguments | mlp)
     except (RuntimeError, OSError, ValueError, AssertionError) as error:
         raise WsimilError(
             f"timm cannot build {spec.architecture} ({_first_line(error)}). Check the name against timm.list_models()."
