@@ -74,3 +74,8 @@ def test_doctor_does_not_renew_a_login(hub, tmp_path):
     (tmp_path / "stored_tokens").write_text("[me]\nhf_token = made-up\nrefresh_token = made-up\nexpires_at = 1\n")
     result = run_cli("doctor", "--encoder", "uni", env=hub.env, cwd=tmp_path)
     assert "download on first use" in " ".join(result.stdout.split()) and hub.requests == []
+
+
+def test_a_repository_for_another_library_is_refused_with_the_reason(hub):
+    hub.files["config.json"] = json.dumps({"architectures": ["ViTModel"], "model_type": "vit"}).encode()
+    assert "WsimilError: timm:owner/model is not a timm model" in load(hub, "timm:owner/model").stderr

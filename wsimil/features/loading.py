@@ -1,8 +1,9 @@
 """Building an encoder and loading its weights. Every weight must fit; nothing is ever left random."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -49,11 +50,12 @@ def load_encoder(spec: EncoderSpec, weights: Path | None) -> Encoder:
     if file := weights or cached_file(hub):
         state = _from_file(file)
     else:
-        state = _from_torchvision(spec) if spec.library == "torchvision" else _from_hub(spec, hub)
+        state = _from_torchvision(spec) if spec.library == "torchvision" else _from_hub(spec, hub, config)
 
-    classifier = config.get("classifier") or ()
-    unused_layers = (*spec.left_out, *([classifier] if isinstance(classifier, str) else classifier))
-    state = {key: value for key, value in state.items() if not key.startswith(tuple(f"{n}." for n in unused_layers))}
+    unused_layers = tuple(f"{layer}." for layer in (*spec.left_out, *_heads(model, config)))
+    # Older files hold buffers, such as Swin's masks, that the model now computes for itself.
+    computed = dict(model.named_buffers(remove_duplicate=False)).keys() - model.state_dict().keys()
+    state = {key: value for key, value in state.items() if not key.startswith(unused_layers) and key not in computed}
     _require_fit(model, state, spec, weights or hub)
     return _with_weights(spec, model, state, weights)
 
@@ -65,6 +67,14 @@ def encoder_from_state(spec: EncoderSpec, stored: Mapping[str, np.ndarray]) -> E
         state = {key.removeprefix("transformer."): values for key, values in state.items()}
     _require_fit(model, state, spec, "The run")
     return _with_weights(spec, model, state, None)
+
+
+def _heads(model: nn.Module, config: Mapping[str, Any]) -> Iterator[str]:
+    """timm names a classifier's last layer, but may build the model without the whole module around it."""
+    classifier, kept = config.get("classifier") or (), model.state_dict()
+    for layer in [classifier] if isinstance(classifier, str) else classifier:
+        around = accumulate(layer.split("."), "{}.{}".format)
+        yield next((module for module in around if not any(key.startswith(f"{module}.") for key in kept)), layer)
 
 
 def _with_weights(spec: EncoderSpec, model: nn.Module, state: dict[str, Tensor], weights: Path | None) -> Encoder:
@@ -93,17 +103,20 @@ def feature_width(spec: EncoderSpec, output_shape: tuple[int, ...]) -> int:
 def _architecture(spec: EncoderSpec) -> nn.Module:
     # On the meta device a ViT-L skips seconds of random initialisation. That is safe only for the table's
     # architectures: others compute buffers in their constructors that no weights file restores.
-    name = spec.architecture
-    if name.startswith("hf-hub:") and (config := cached_file(spec.hub, ("config.json",))):
-        name = f"local-dir:{config.parent}"
     try:
+        config = cached_file(spec.hub, ("config.json",)) if spec.architecture.startswith("hf-hub:") else None
+        source = f"local-dir:{config.parent}" if config else spec.architecture
         with torch.device("meta" if spec.name in ENCODERS else "cpu"):
             if spec.library == "torchvision":
                 model = torchvision.models.get_model(spec.architecture)
             else:
                 # The table names this layer, so that it can be read without loading timm.
                 mlp = {key: getattr(timm.layers, name) for key, name in spec.arguments.items() if key == "mlp_layer"}
-                model = timm.create_model(name, num_classes=0, **spec.arguments | mlp)
+                model = timm.create_model(source, num_classes=0, **spec.arguments | mlp)
+    except KeyError as error:
+        raise WsimilError(
+            f"{spec.name} is not a timm model: its config.json has no {error}. Choose another --encoder."
+        ) from error
     except (RuntimeError, OSError, ValueError, AssertionError) as error:
         raise WsimilError(
             f"timm cannot build {spec.architecture} ({_first_line(error)}). Check the name against timm.list_models()."
@@ -137,7 +150,9 @@ def _from_torchvision(spec: EncoderSpec) -> dict[str, Tensor]:
         ) from error
 
 
-def _from_hub(spec: EncoderSpec, hub: str | None) -> dict[str, Tensor]:
+def _from_hub(spec: EncoderSpec, hub: str | None, config: Mapping[str, Any]) -> dict[str, Tensor]:
+    if not hub and (url := config.get("url")):
+        raise WsimilError(f"The weights of {spec.name} are not on the hub. Download {url} and pass --weights FILE.")
     if not hub:
         raise WsimilError(f"timm has no pretrained weights for {spec.architecture}. Pass --weights FILE.")
     page = f"https://huggingface.co/{hub.split('@')[0]}"
