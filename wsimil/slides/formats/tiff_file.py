@@ -6,12 +6,14 @@ channel for a grey picture.
 
 from collections import OrderedDict
 from pathlib import Path
+from xml.etree.ElementTree import Element
 
 import numpy as np
 import tifffile
 from defusedxml import ElementTree
 from PIL import Image
 
+from wsimil.errors import require
 from wsimil.slides.formats.contract import (
     BACKGROUND,
     DamagedTileError,
@@ -23,6 +25,8 @@ from wsimil.slides.formats.contract import (
 from wsimil.slides.formats.spans import spans
 
 _UM_PER_OME_UNIT = {"nm": 1e-3, "µm": 1.0, "um": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
+_COLOUR_SPACES = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR, tifffile.PHOTOMETRIC.MINISBLACK)
+_JPEG_CODES = (6, 7, 33007, 34892)  # the compressions that tifffile hands to libjpeg
 _CACHE_BYTES = 128 << 20
 _Plane = tifffile.TiffPage | tifffile.TiffFrame
 
@@ -32,20 +36,30 @@ class TiffFile:
         self._cache: OrderedDict[tuple[int, int], np.ndarray] = OrderedDict()
         try:
             self._tiff = tifffile.TiffFile(path)
-            # Others are labels and thumbnails, which may come first.
-            number, series = max(enumerate(self._tiff.series), key=lambda each: each[1].keyframe.imagewidth)
-            mpp = self._ome_mpp(number) or _resolution_mpp(series.keyframe)
-        except (tifffile.TiffFileError, ElementTree.ParseError, ValueError, IndexError) as error:
+            # tifffile also lists the images of other files that OME's XML names.
+            own = [each for each in self._tiff.series if any(map(self._holds, each.pages))]
+            series = max(own, key=lambda each: each.keyframe.imagewidth)  # labels and thumbnails may come first
+            mpp = self._ome_mpp(series.keyframe) or _resolution_mpp(series.keyframe)
+            self._levels = [[plane for plane in level.pages if plane is not None] for level in series.levels]
+        except OSError:
+            raise
+        except Exception as error:  # tifffile passes on whatever a broken tag makes its parser raise
             raise unreadable(path, error) from error
+        require(
+            all(map(self._holds, self._levels[0])),
+            f"{path} keeps some of its channels in other files. Convert it to a single OME-TIFF.",
+        )
         first, channels = series.keyframe, series.sizes.get("channel", 1)
+        if first.photometric not in _COLOUR_SPACES:
+            space = getattr(first.photometric, "name", "an unknown")
+            raise not_colour(path, "CMYK" if space == "SEPARATED" else f"in {space} colours")
         if series.dtype != np.uint8 or (channels, first.samplesperpixel) not in ((1, 3), (1, 4), (3, 1)):
             colours = channels * first.samplesperpixel
             raise not_colour(
                 path, f"{first.bitspersample}-bit {f'with {colours} channels' if colours > 1 else 'greyscale'}"
             )
-        if first.photometric == tifffile.PHOTOMETRIC.SEPARATED or len(series.pages) != channels:
-            raise not_colour(path, "CMYK" if len(series.pages) == channels else "a stack of several images")
-        self._levels = [[plane for plane in level.pages if plane is not None] for level in series.levels]
+        if len(series.pages) != channels:
+            raise not_colour(path, "a stack of several images")
         if any(len(planes) != channels for planes in self._levels):
             raise unreadable(path, "one of its channels is missing")
         self._pages = [level.keyframe for level in series.levels]  # which describe all of a level's planes
@@ -73,7 +87,9 @@ class TiffFile:
                     if (pixels := self._segment(page, plane, first + row * across + column)) is not None:
                         channels = slice(channel, channel + pixels.shape[-1])
                         square[target_rows, target_columns, channels] = pixels[source_rows, source_columns]
-        is_ycbcr = page.photometric == tifffile.PHOTOMETRIC.YCBCR and page.compression != tifffile.COMPRESSION.JPEG
+        if page.extrasamples == (tifffile.EXTRASAMPLE.UNSPECIFIED,):  # which is not alpha
+            square = square[..., :3]
+        is_ycbcr = page.photometric == tifffile.PHOTOMETRIC.YCBCR and page.compression not in _JPEG_CODES
         if is_ycbcr:  # only libjpeg converts it by itself
             return Image.frombytes("YCbCr", (side, side), square.tobytes()).convert("RGB")
         return Image.fromarray(square)
@@ -98,10 +114,25 @@ class TiffFile:
         self._cache.move_to_end(key)
         return self._cache[key]
 
-    def _ome_mpp(self, image: int) -> tuple[float, float] | None:
+    def _holds(self, plane: _Plane | None) -> bool:
+        return plane is not None and plane.parent is self._tiff
+
+    def _ome_mpp(self, page: tifffile.TiffPage) -> tuple[float, float] | None:
         if not self._tiff.ome_metadata:
             return None
-        pixels = ElementTree.fromstring(self._tiff.ome_metadata).findall("{*}Image/{*}Pixels")[image]
+        root = ElementTree.fromstring(self._tiff.ome_metadata)
+
+        def is_in_this_file(pixels: Element) -> bool:
+            files = (data.find("{*}UUID") for data in pixels.findall("{*}TiffData"))
+            return any(
+                file is None or file.text == root.get("UUID") or file.get("FileName") == self._tiff.filename
+                for file in files
+            )
+
+        # A series' number is not its image's: tifffile passes over images without pixels.
+        as_wide = root.findall(f"{{*}}Image/{{*}}Pixels[@SizeX='{page.imagewidth}']")
+        if (pixels := max(as_wide, key=is_in_this_file, default=None)) is None:
+            return None
         across, down = (
             float(pixels.get(f"PhysicalSize{axis}", 0))
             * _UM_PER_OME_UNIT.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 0)
