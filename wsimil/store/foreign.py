@@ -38,7 +38,9 @@ def read_foreign(path: Path) -> tuple[ForeignHeader, np.ndarray | None, np.ndarr
             file[name] if name in header.datasets else None for name in (header.features_name, "coords")
         )
         for dataset in (features, coords):
-            require_bag_size(path, () if dataset is None else dataset.shape or ())
+            if dataset is not None:
+                require_bag_size(path, dataset.shape or ())
+                _require_filters(path, dataset)
         return header, *(None if dataset is None else np.asarray(dataset[()]) for dataset in (features, coords))  # type: ignore[return-value]
 
 
@@ -56,6 +58,16 @@ def write_foreign(path: Path, root: Attributes, **datasets: tuple[np.ndarray, At
             file.create_dataset(name, data=values).attrs.update(attributes)
 
 
+def _require_filters(path: Path, dataset: h5py.Dataset) -> None:
+    """h5py lacks Blosc, Zstandard and others, and raises for them what it raises for a damaged file."""
+    layout = dataset.id.get_create_plist()
+    for number, *_ in map(layout.get_filter, range(layout.get_nfilters())):
+        require(
+            h5py.h5z.filter_avail(number),
+            f"{path} is compressed with HDF5 filter {number}, which is not installed. Save it again, uncompressed.",
+        )
+
+
 def _header(file: h5py.File) -> ForeignHeader:
     datasets = [name for name in file if isinstance(file.get(name), h5py.Dataset)]
     features_name = next((name for name in _FEATURE_NAMES if name in datasets), None)
@@ -71,5 +83,5 @@ def _open(path: Path) -> Iterator[h5py.File]:
             yield file
     except PermissionError:
         raise
-    except (OSError, RuntimeError) as error:
+    except hdf5.READ_ERRORS as error:
         raise WsimilError(f"{path} is truncated, damaged or not HDF5. Copy it again.") from error

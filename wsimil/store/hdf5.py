@@ -19,6 +19,7 @@ from wsimil.store.atomic import replacing
 
 FORMAT_VERSION = 1
 _WSIMIL_VERSION = version("wsimil")
+READ_ERRORS = (OSError, KeyError, RuntimeError, TypeError, ValueError)  # h5py maps HDF5's errors to all of these
 
 T = TypeVar("T")
 
@@ -78,7 +79,7 @@ def read(path: Path, kind: str) -> Iterator[h5py.File]:
             yield file
     except PermissionError:
         raise
-    except (OSError, KeyError, RuntimeError) as error:
+    except READ_ERRORS as error:
         raise DamagedFileError(f"{path} is missing or damaged. Run the command that wrote it again.") from error
 
 
@@ -86,7 +87,9 @@ def read(path: Path, kind: str) -> Iterator[h5py.File]:
 def open_checked(path: Path) -> Iterator[h5py.File]:
     """Files come from other people too. One may neither make wsimil read another, nor declare more than it holds."""
     # No locks: network file systems may lack them, and a file never changes once it has its name.
-    with h5py.File(path, "r", locking=False) as file:
+    # HDF5 refuses that for a file that the caller has open with locks, unless the driver is another.
+    path.open("rb").close()  # this driver's errors do not tell a forbidden file from a damaged one
+    with h5py.File(path, "r", driver="stdio", locking=False) as file:
         links: list[tuple[bytes, int]] = []
         file.id.links.visit(lambda name, link: links.append((name, link.type)), info=True)
         declared = 0
@@ -116,7 +119,10 @@ def if_readable(reader: Callable[[Path], T], path: Path) -> T | None:
 def write_record(node: h5py.HLObject, record: Any) -> None:
     """Store a dataclass as attributes: scalars as they are, dicts and lists as JSON."""
     for name, value in dataclasses.asdict(record).items():
-        node.attrs[name] = json.dumps(value) if isinstance(value, dict | list) else value
+        if isinstance(value, str):  # h5py refuses a path that is not UTF-8, but gives one back from its bytes
+            node.attrs.create(name, value.encode(errors="surrogateescape"), dtype=h5py.string_dtype())
+        else:
+            node.attrs[name] = json.dumps(value) if isinstance(value, dict | list) else value
 
 
 def read_record(node: h5py.HLObject, record_type: type[T]) -> T:
