@@ -71,8 +71,10 @@ def out_of_memory(device: torch.device, other_fix: str = "") -> WsimilError:
 def needing_memory(device: torch.device, other_fix: str = "") -> Iterator[None]:
     try:
         yield
-    except torch.OutOfMemoryError as error:
-        raise out_of_memory(device, other_fix) from error
+    except RuntimeError as error:  # on a CPU, torch has no class of error for it
+        if isinstance(error, torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error):
+            raise out_of_memory(device, other_fix) from error
+        raise
 
 
 def has_native_bf16(device: torch.device) -> bool:

@@ -6,6 +6,8 @@ import pytest
 import timm
 import torch
 from safetensors.torch import save_file
+from timm.layers import SwiGLUPacked
+from timm.models.vision_transformer import VisionTransformer
 from torchvision import transforms as v1
 
 import wsimil
@@ -181,6 +183,30 @@ def test_optimising_does_not_change_what_a_model_computes(name, dtype, tolerance
     assert (found - expected).norm() / expected.norm() < tolerance
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 0.03)])
+@pytest.mark.parametrize(
+    "variant",
+    [
+        {},
+        {"global_pool": "avg"},
+        {"qk_norm": True},
+        {"reg_tokens": 2},
+        {"mlp_layer": SwiGLUPacked, "act_layer": "silu"},
+    ],
+    ids=lambda variant: "-".join(variant) or "plain",
+)
+def test_a_rewritten_transformer_computes_the_same(variant, dtype, tolerance):
+    torch.manual_seed(0)
+    model = VisionTransformer(64, 16, num_classes=0, embed_dim=64, depth=3, num_heads=2, init_values=1, **variant)
+    for values in model.eval().requires_grad_(False).parameters():
+        values.add_(0.1 * torch.randn_like(values))  # so that no bias is zero, and no scale is one
+    images = torch.randn(3, 3, 64, 64).contiguous(memory_format=torch.channels_last)
+    expected = model(images)
+    with torch.autocast("cpu", torch.bfloat16, enabled=dtype != torch.float32):
+        found = optimised(model, CPU, dtype, batch_size=4)(images)
+    assert (found - expected).norm() / expected.norm() < tolerance
+
+
 def test_gated_weights_say_how_to_get_them(here, slide):
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(here / "empty")}
     result = run_cli("extract", "--encoder", "uni", env=offline)
@@ -229,4 +255,4 @@ def test_a_batch_that_overflows_is_redone_in_fp32(tiny_encoder):
     )
     half._model.register_forward_hook(lambda module, inputs, output: output / 0)
     tiles = torch.from_numpy(tissue_image((256, 256))[None])
-    assert np.array_equal(half.encode(tiles, 1), full.encode(tiles, 1))
+    assert np.allclose(half.encode(tiles, 1), full.encode(tiles, 1), rtol=1e-4, atol=1e-6)

@@ -9,6 +9,7 @@ import wsimil
 from tests.builders import attributes, read_csv, read_h5, write_bag, write_cohort
 from wsimil import WsimilError
 from wsimil.cohort.feature_set import FeatureSet
+from wsimil.training import sources
 from wsimil.training.fit_state import History
 
 train = partial(wsimil.train, epochs=2, device="cpu")
@@ -180,3 +181,13 @@ def test_a_large_bag_is_predicted_as_the_model_would_in_one_go(here):
 def test_a_run_name_stays_inside_the_work_folder(here):
     write_cohort(here, split=True)
     assert train(name="../../x").folder.resolve() == here / "work/runs/x"
+
+
+def test_bags_stay_on_the_gpu_as_long_as_there_is_room(here, monkeypatch):
+    for name in "abc":
+        write_bag(here / "work", name, np.random.default_rng(0).random((10, 25), np.float32))  # 1,000 bytes
+    monkeypatch.setattr(sources, "free_gpu_bytes", lambda _: 5000), monkeypatch.setattr(sources, "STEP_BYTES_A_TILE", 1)
+    source = sources.StoredFeatures("toy", FeatureSet(here / "work/features/toy", 0), torch.device("cpu"))
+    first = [source.slide_features(name, None) for name in "abc"]
+    assert [source.slide_features(name, None) is own for name, own in zip("abc", first, strict=True)] == [1, 1, 0]
+    assert torch.equal(source.slide_features("a", np.array([2, 7])), first[2][[2, 7]])

@@ -76,8 +76,8 @@ class Engine:
         with self._fp32_loading:
             if self._fp32_model is None:
                 log.warning("Some features overflowed in %s. Those batches are redone in fp32.", self.precision)
-                model = load_encoder(self.encoder.spec, self.encoder.weights).model
-                self._fp32_model = optimised(model, self.device, torch.float32, self.batch_size)
+                # Not optimised: torch.fx traces by patching every module, those in other threads too.
+                self._fp32_model = load_encoder(self.encoder.spec, self.encoder.weights).model.to(self.device)
             return self._fp32_model
 
     def _run(self, model: nn.Module, precision: str, tiles: Tensor, reduction: int) -> np.ndarray:

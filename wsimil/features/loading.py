@@ -15,7 +15,7 @@ from huggingface_hub import constants as hub_settings
 from timm.models import load_state_dict, load_state_dict_from_hf
 from torch import Tensor, nn
 
-from wsimil.errors import WsimilError, listing, require
+from wsimil.errors import WsimilError, first_line, listing, require
 from wsimil.features.encoders import ENCODERS, EncoderSpec, Preprocessing, cached_file
 from wsimil.store.fingerprint import Fingerprint
 
@@ -119,7 +119,7 @@ def _architecture(spec: EncoderSpec) -> nn.Module:
         ) from error
     except (RuntimeError, OSError, ValueError, AssertionError) as error:
         raise WsimilError(
-            f"timm cannot build {spec.architecture} ({_first_line(error)}). Check the name against timm.list_models()."
+            f"timm cannot build {spec.architecture} ({first_line(error)}). Check the name against timm.list_models()."
         ) from error
     for layer in spec.left_out:
         setattr(model, layer, nn.Identity())
@@ -145,7 +145,7 @@ def _from_torchvision(spec: EncoderSpec) -> dict[str, Tensor]:
         return weights.get_state_dict(progress=False, check_hash=True, weights_only=True)
     except (OSError, RuntimeError) as error:  # the latter for a file that fails its hash
         raise WsimilError(
-            f"The weights of {spec.name} could not be downloaded ({_first_line(error)}). "
+            f"The weights of {spec.name} could not be downloaded ({first_line(error)}). "
             f"Check the connection, or download {weights.url} and pass --weights FILE."
         ) from error
 
@@ -165,7 +165,7 @@ def _from_hub(spec: EncoderSpec, hub: str | None, config: Mapping[str, Any]) -> 
                 "run `hf auth login` on a machine that is online; or download them there and pass --weights FILE."
             ) from error
         raise WsimilError(
-            f"The weights of {spec.name} could not be downloaded ({_first_line(error)}). "
+            f"The weights of {spec.name} could not be downloaded ({first_line(error)}). "
             f"Check the connection and your access, or download them from {page} and pass --weights FILE."
         ) from error
 
@@ -182,7 +182,3 @@ def _require_fit(model: nn.Module, state: dict[str, Tensor], spec: EncoderSpec, 
     }
     found = "; it ".join(f"{problem} {listing(keys, 2)}" for problem, keys in problems.items() if keys)
     require(not found, f"{source} does not hold {spec.name}'s weights: it {found}. Check --encoder and --weights.")
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__

@@ -2,8 +2,9 @@
 
 import torch
 from torch import Tensor
-from torchvision.io import ImageReadMode, decode_jpeg
+from torchvision import io
 
+from wsimil.errors import require
 from wsimil.slides.direct import DirectReader
 from wsimil.slides.formats.contract import BACKGROUND
 from wsimil.slides.padding import BLACK, SAMPLE_STEP
@@ -16,6 +17,8 @@ class DeviceReader:
     """It reads the plain cases, and leaves the rest to the host's reader."""
 
     def __init__(self, direct: DirectReader, device: torch.device) -> None:
+        # torchvision has announced that its decoders will go.
+        require(hasattr(io, "decode_jpeg"), "This torchvision has no JPEG decoder. Leave out --reader nvjpeg.")
         self._direct, self._device = direct, device
 
     def agrees_with(self, reference: Tensor) -> bool:
@@ -30,7 +33,7 @@ class DeviceReader:
             return None
         try:
             encoded = [torch.frombuffer(bytearray(stream), dtype=torch.uint8) for stream in streams]
-            decoded = decode_jpeg(encoded, ImageReadMode.RGB, self._device)
+            decoded = io.decode_jpeg(encoded, io.ImageReadMode.RGB, self._device)
             side = self._direct.side
             squares = torch.full((count, side, side, 3), BACKGROUND, dtype=torch.uint8, device=self._device)
             for square, target, stream, source in parts:

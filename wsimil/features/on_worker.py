@@ -11,16 +11,27 @@ from wsimil.progress import Advance
 from wsimil.workers.contract import WorkersError
 
 _kept: list[Extractor] = []  # the latest only, since a cluster outlives a command
-_loading = threading.Lock()
+_under_way: list[str] = []
+_turn = threading.Condition()
 
 
 def extract_on_worker(extraction: Extraction, tiled: TiledSlides, slide_id: str, advance: Advance) -> int:
-    with _loading:
-        if not _kept or _kept[0].extraction != extraction:
-            _kept.clear()  # first, so that two encoders need not fit at once
+    def is_loaded() -> bool:
+        return bool(_kept) and _kept[0].extraction == extraction
+
+    with _turn:
+        # Another command's slides end first: two encoders need not fit at once, and torch.fx disturbs other threads.
+        _turn.wait_for(lambda: is_loaded() or not _under_way)
+        if not is_loaded():
+            _kept.clear()
             _kept.append(_load(extraction))
-        extractor = _kept[0]
-    return extractor.extract(tiled, slide_id, advance)
+        _under_way.append(slide_id)
+    try:
+        return _kept[0].extract(tiled, slide_id, advance)
+    finally:
+        with _turn:
+            _under_way.remove(slide_id)
+            _turn.notify_all()
 
 
 def _load(extraction: Extraction) -> Extractor:

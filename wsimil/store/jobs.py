@@ -18,6 +18,7 @@ from wsimil.store.fingerprint import fingerprint
 
 log = logging.getLogger(__name__)
 
+_DOOR = ".door.lease"
 LEASE_SECONDS = 30
 _LONG_DEAD_SECONDS = 600  # by another machine's clock, which may be off
 
@@ -28,19 +29,27 @@ def working_in(folder: Path, settings: object = None) -> Iterator[None]:
     group = uuid.uuid4().hex if settings is None else fingerprint(repr(settings))
     with ExitStack() as own:
         # Jobs come in one at a time, so that two never wait for each other.
-        with _held(folder / ".door.lease"):
-            peers = []
+        with _held(folder / _DOOR):
             for other in folder.glob(".job-*.lease"):
-                if other.name.startswith(f".job-{group}"):
-                    peers.append(other)
-                else:
+                if not other.name.startswith(f".job-{group}"):
                     with _held(other):
                         pass
-            if not any(map(_is_held, peers)):
-                for leftover in (*folder.rglob(PART_PATTERN), *folder.glob(".slide-*.lease"), *peers):
-                    leftover.unlink(missing_ok=True)
+            _sweep_if_idle(folder)
             own.enter_context(_held(folder / f".job-{group}-{uuid.uuid4().hex}.lease"))
         yield
+    # A worker of this job may have been killed. If a job is at the door, it sweeps when it comes in.
+    if try_to_take(door := _lease(folder / _DOOR)):
+        try:
+            _sweep_if_idle(folder)
+        finally:
+            door.release()
+
+
+def _sweep_if_idle(folder: Path) -> None:
+    jobs = list(folder.glob(".job-*.lease"))
+    if not any(map(_is_held, jobs)):
+        for leftover in (*folder.rglob(PART_PATTERN), *folder.glob(".slide-*.lease"), *jobs):
+            leftover.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import pickle
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from importlib.metadata import version
 from logging.handlers import QueueHandler
 from pathlib import Path
@@ -36,13 +36,7 @@ class Cluster(Workers):
         self._address, self._folder, self._one_each = address, folder.absolute(), one_each
         self._running: set[Any] = set()
         self._queueing = threading.Lock()
-        try:
-            self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False, name="wsimil")
-        except (OSError, ValueError, RuntimeError, AssertionError) as error:
-            raise WorkersError(
-                f"No dask scheduler answers at {address} ({first_line(error)}). "
-                "Give --scheduler the address that it printed, as in tcp://HOST:8786."
-            ) from error
+        self._client = _connected(address)
         if not self._client.nthreads():
             log.warning("The scheduler at %s has no workers yet. Waiting for them.", address)
 
@@ -81,6 +75,27 @@ class Cluster(Workers):
 
     def close(self) -> None:
         self._client.close(timeout=_CONNECT_SECONDS)
+
+
+def _connected(address: str) -> Client:
+    # In a thread, since dask's timeout leaves out its handshake, which a port such as the dashboard's never answers.
+    outcome: Future[Client] = Future()
+
+    def connect() -> None:
+        try:
+            outcome.set_result(Client(address, timeout=_CONNECT_SECONDS, set_as_default=False, name="wsimil"))
+        except Exception as error:  # raised again below
+            outcome.set_exception(error)
+
+    threading.Thread(target=connect, daemon=True).start()
+    try:
+        return outcome.result(_CONNECT_SECONDS + 1)
+    except Exception as error:  # whatever is at a wrong address may answer anything
+        cause = first_line(error) if outcome.done() else "the port is open, but silent"
+        raise WorkersError(
+            f"No dask scheduler answers at {address} ({cause}). "
+            "Give --scheduler the address that it printed, as in tcp://HOST:8786."
+        ) from error
 
 
 _warnings: "SimpleQueue[logging.LogRecord]" = SimpleQueue()
