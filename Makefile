@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint docs
+.PHONY: install demo test lint docs bench bench-gpu
 
 install: .venv/.installed
 
@@ -21,6 +21,12 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-gpu: install
+	HF_HUB_OFFLINE=1 $(BIN)/python -m benchmarks.gpu $(ARGS)
 
 docs: install
 	$(BIN)/typer wsimil.cli.app utils docs --name wsimil --title "Command reference" --output docs/commands.md

@@ -1,1 +1,1 @@
-"""Timings beside other tools. Run `python -m benchmarks --help`, while nothing else runs."""
+"""Timings beside other tools and the hardware's limit. Run them while nothing else runs."""

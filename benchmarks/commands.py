@@ -1,104 +1,100 @@
-"""Whole commands, timed from start to exit as a user would time them."""
+"""Every command, through the CLI and the API: on a cohort, on ten times its slides, and on ten times its tiles."""
 
-import os
-import subprocess
+import shutil
 import sys
-import tempfile
-import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import chdir
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import h5py
 import numpy as np
 
+import wsimil
+from benchmarks.bags import dataset, write_bags
+from benchmarks.setting import Setting
+from benchmarks.slides import link_slides, write_slide
+from benchmarks.timing import Cost, heading, row, timed, wsimil_command
+from wsimil.demo.files import write_asap
+
+_SLIDES, _TILES = 20, 500
+_ENCODED_SHARE = 20  # only one slide in so many is encoded, which takes most of the time even so
+_DEMO_SLIDES = 12
+_STUDY = '[train]\nepochs = 3\nfolds = 2\n[grid]\nmodel = ["clam-sb", "dsmil"]'
+
 
 @dataclass(frozen=True)
-class Peers:
-    python: str
-    clam: Path | None = None
-    trident: Path | None = None
-    clam_batch_sizes: Sequence[int] = ()
+class _Call:
+    name: str
+    arguments: tuple[str, ...] = ()
+    options: dict[str, object] = field(default_factory=dict)
+    until: str | None = None
+
+    def through_cli(self) -> Cost:
+        flags = {f"--{name.replace('_', '-')}": value for name, value in self.options.items()}
+        words = [flag if value is True else f"{flag}={value}" for flag, value in flags.items()]
+        return wsimil_command(self.name, *self.arguments, *words, until=self.until)
+
+    def through_api(self) -> Cost:
+        function = "import_features" if self.name == "import" else self.name
+        call = f"result = wsimil.{function}(*{self.arguments}, **{self.options})"
+        check = "assert not getattr(result, 'failed', None); print(getattr(result, 'url', ''), flush=True)"
+        return timed(sys.executable, "-P", "-c", f"import wsimil; {call}; {check}", until=self.until)
 
 
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    peak_gb: float  # of the largest process
+_CALLS = [
+    _Call("tile", options={"work": "tiled"}),
+    _Call("extract", options={"work": "few", "encoder": "timm:resnet18.a1_in1k", "device": "cpu"}),
+    _Call("import", ("features",), {"encoder": "random"}),
+    _Call("train", options={"cia": "random", "epochs": 3, "folds": 2, "name": "cia", "device": "cpu"}),
+    _Call("evaluate", options={"perturb": True}),
+    _Call("heatmap"),
+    _Call("view", options={"port": 0}, until="http://"),
+    _Call("predict", ("work/features/random",), {"device": "cpu"}),
+    _Call("study", ("study.toml",), {"device": "cpu"}),
+    _Call("compare", ("cia", "baseline"), {"perturb": True}),
+    _Call("export", ("exported",), {"format": "trident"}),
+    _Call("status"),
+    _Call("doctor"),
+]
 
 
-def timed(*command: object, cwd: Path | None = None) -> Cost:
-    with tempfile.TemporaryFile("w+") as output:
-        started = time.perf_counter()
-        process = subprocess.Popen([str(word) for word in command], cwd=cwd, stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        if status:
-            output.seek(0)
-            sys.exit(f"{command} failed:\n{output.read()[-3000:]}")
-    return Cost(seconds, usage.ru_maxrss * 1024 / 1e9)
+def at_three_sizes(setting: Setting) -> None:
+    sizes = [(_SLIDES, _TILES), (10 * _SLIDES, _TILES), (_SLIDES, 10 * _TILES)]
+    costs = {}
+    for slides, tiles in sizes:
+        slide = write_slide(Path(f"{tiles}.tif").absolute(), "svs-40x", tiles, setting.seed)
+        for way in ("cli", "api"):
+            Path(way).mkdir()
+            with chdir(way):
+                _write_cohort(slide, slides, setting.seed)
+                costs[slides, tiles, way] = list(_run(way))
+            shutil.rmtree(way)
+    heading("Command", *(f"{slides} slides of {tiles:,} tiles" for slides, tiles in sizes), "API's time to CLI's")
+    for number, call in enumerate(_CALLS):
+        cli, api = ([costs[*size, way][number] for size in sizes] for way in ("cli", "api"))
+        row(f"`{call.name}`", *cli, f"{sum(cost.seconds for cost in api) / sum(cost.seconds for cost in cli):.2f}")
+    heading("Command", "Cost")
+    row("`--help`", wsimil_command("--help"))
+    for slides in (_DEMO_SLIDES, 10 * _DEMO_SLIDES):
+        row(f"`demo --slides {slides}`", wsimil_command("demo", slides, f"--slides={slides}"))
 
 
-def compare_tiling(slides: Path, out: Path, peers: Peers) -> None:
-    own = timed(sys.executable, "-m", "wsimil", "tile", slides, "--work", out / "work")
-    rate = _print_row("tile", "wsimil", own, out / "work/tiles")
-    if peers.clam:
-        with h5py.File(next((out / "work/tiles").glob("*.h5"))) as file:
-            level, size = (file["coords"].attrs[name] for name in ("patch_level", "patch_size"))
-        # The tcga preset, because CLAM's default drops small pieces of tissue.
-        options = f"--patch_level {level} --patch_size {size} --step_size {size} --preset tcga.csv --seg --patch"
-        script = ("create_patches_fp.py", "--source", slides, "--save_dir", out / "clam-tiles", *options.split())
-        cost = timed(peers.python, *script, "--stitch", cwd=peers.clam)
-        _print_row("tile", "CLAM", cost, out / "clam-tiles/patches", rate)
+def _run(way: str) -> Iterator[Cost]:
+    for call in _CALLS:
+        if call.name == "compare":
+            wsimil.train(epochs=1, folds=2, name="baseline", device="cpu")
+        yield call.through_cli() if way == "cli" else call.through_api()
 
 
-def compare_extraction(slides: Path, out: Path, peers: Peers) -> None:
-    """ResNet50 on the CPU. CLAM encodes wsimil's own tile files; TRIDENT's tiling is not timed."""
-    command = (sys.executable, "-m", "wsimil", "extract", "--work", out / "work", "--device", "cpu", "--overwrite")
-    features = out / "work/features/resnet50"
-    _print_row("extract", "wsimil, fp32", timed(*command, "--precision", "fp32"), features)
-    rate = _print_row("extract", "wsimil", timed(*command), features)
-
-    if peers.clam:
-        (out / "patches").symlink_to(out / "work/tiles")
-        names = sorted(path.name for path in slides.iterdir())
-        (out / "slides.csv").write_text("\n".join(["slide_id", *names]))
-        for batch_size in peers.clam_batch_sizes:
-            target = out / f"clam-{batch_size}"
-            inputs = ("--data_h5_dir", out, "--data_slide_dir", slides, "--csv_path", out / "slides.csv")
-            options = ("--feat_dir", target, "--slide_ext", Path(names[0]).suffix, "--batch_size", batch_size)
-            cost = timed(peers.python, "extract_features_fp.py", *inputs, *options, cwd=peers.clam)
-            _print_row("extract", f"CLAM, batch {batch_size}", cost, target / "h5_files", rate)
-        print(f"  lowest cosine to CLAM's features: {_lowest_cosine(features, target / 'h5_files'):.5f}")
-
-    if peers.trident:
-        flags = "--segmenter otsu --patch_encoder resnet50 --mag 20 --patch_size 256 --gpus -1"
-        script = ("run_batch_of_slides.py", "--wsi_dir", slides, "--job_dir", out / "trident", *flags.split())
-        *_, cost = (
-            timed(peers.python, *script, "--task", task, cwd=peers.trident) for task in ("seg", "coords", "feat")
+def _write_cohort(slide: Path, count: int, seed: int) -> None:
+    slide_ids = link_slides([slide], count)
+    wsimil.tile([f"slides/{name}.tif" for name in slide_ids[::_ENCODED_SHARE]], work="few")
+    coords = dataset(Path("few/tiles/s0.h5"), "coords")
+    write_bags(slide_ids, coords, seed)
+    # One round lesion of a twentieth of the tissue, with as many vertices as the slide has tiles.
+    turns = np.exp(2j * np.pi * np.arange(len(coords)) / len(coords)) * 512 * np.sqrt(len(coords) / 20 / np.pi)
+    for slide_id in slide_ids[1::2]:
+        write_asap(
+            Path(f"annotations/{slide_id}.xml"), [coords[len(coords) // 4] + np.column_stack([turns.real, turns.imag])]
         )
-        _print_row("extract", "TRIDENT", cost, next((out / "trident").glob("*/features_resnet50")), rate)
-
-
-def _print_row(stage: str, tool: str, cost: Cost, output: Path, own_rate: float | None = None) -> float:
-    tiles = sum(len(_dataset(path, "coords")) for path in output.glob("*.h5"))
-    rate = tiles / cost.seconds
-    ratio = f"  wsimil is {own_rate / rate:.2f}x" if own_rate and rate else ""
-    print(
-        f"  {stage:8}{tool:16}{tiles:7} tiles {cost.seconds:7.2f} s {rate:9.1f} tiles/s {cost.peak_gb:5.2f} GB{ratio}",
-        flush=True,
-    )
-    return rate
-
-
-def _lowest_cosine(ours: Path, theirs: Path) -> float:
-    lowest = 1.0
-    for path in ours.glob("*.h5"):
-        a, b = _dataset(path, "features"), _dataset(theirs / path.name, "features")
-        lowest = min(lowest, ((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)).min())
-    return lowest
-
-
-def _dataset(path: Path, name: str) -> np.ndarray:
-    with h5py.File(path) as file:
-        return file[name][:]
+    Path("study.toml").write_text(_STUDY)
