@@ -13,6 +13,7 @@ from wsimil.resources import worker_count
 from wsimil.runner import Report, run_slides
 from wsimil.settings import DEFAULT_WORK
 from wsimil.store.foreign import read_foreign_header
+from wsimil.store.hdf5 import require_not_newer
 from wsimil.store.jobs import working_in
 from wsimil.store.work import PathLike, Work
 
@@ -55,8 +56,9 @@ def import_features(
 
 def _encoder_name(found: Found, folder: PathLike) -> str:
     name = found.encoder
+    first = next(iter(found.by_slide.values())).main
+    require_not_newer(first)
     with suppress(WsimilError):
-        header = read_foreign_header(next(iter(found.by_slide.values())).main)
-        name = name or stated_encoder(header)
+        name = name or stated_encoder(read_foreign_header(first))
     require(bool(name), f"{folder} does not say which encoder made its features. Name them with --encoder.")
     return name

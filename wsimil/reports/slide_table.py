@@ -13,6 +13,7 @@ from wsimil.errors import WsimilError
 from wsimil.evaluation.evaluator import MeasuredRun
 from wsimil.pages.render import inlined
 from wsimil.store.evaluations import SlideResults
+from wsimil.store.hdf5 import NewerFormatError
 from wsimil.store.predictions import SlidePrediction
 from wsimil.store.runs import slides_tested_by
 from wsimil.visuals.panels import Frame, heat_panel, with_outlines
@@ -105,6 +106,8 @@ def _whole(scored: ScoredSlide, finder: SlideFinder) -> tuple[bytes, str]:
     try:
         with finder.opened(scored.slide) as slide:
             picture = heatmap_picture(scored, slide) if slide else None
+    except NewerFormatError:
+        raise  # for the caption
     except (WsimilError, OSError) as error:  # no figure of the report rests on the slides
         log.debug("%s is shown without its tissue: %s", scored.slide.slide_id, error)
         picture = None

@@ -5,7 +5,7 @@ import io
 import json
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
@@ -26,6 +26,10 @@ T = TypeVar("T")
 
 class DamagedFileError(WsimilError):
     """One of wsimil's own files cannot be read. The stage that wrote it does it again."""
+
+
+class NewerFormatError(WsimilError):
+    """The file is sound, so it must be neither passed over nor made again."""
 
 
 @contextmanager
@@ -74,8 +78,6 @@ def read(path: Path, kind: str) -> Iterator[h5py.File]:
         with open_checked(path) as file:
             if file.attrs.get("kind") != kind:
                 raise WsimilError(f"{path} is not a wsimil {kind} file. Move it out of the work folder.")
-            if file.attrs["format_version"] > FORMAT_VERSION:
-                raise WsimilError(f"{path} was written by a newer wsimil. Upgrade wsimil to read it.")
             yield file
     except PermissionError:
         raise
@@ -83,13 +85,28 @@ def read(path: Path, kind: str) -> Iterator[h5py.File]:
         raise DamagedFileError(f"{path} is missing or damaged. Run the command that wrote it again.") from error
 
 
+def require_not_newer(path: Path) -> None:
+    """For a file that may be removed unread. One that is missing or damaged passes."""
+    with suppress(*READ_ERRORS), _open_unless_newer(path):
+        pass
+
+
 @contextmanager
-def open_checked(path: Path) -> Iterator[h5py.File]:
-    """Files come from other people too. One may neither make wsimil read another, nor declare more than it holds."""
+def _open_unless_newer(path: Path) -> Iterator[h5py.File]:
+    """The version comes before any other check, since a newer format may break any of this one's rules."""
     # No locks: network file systems may lack them, and a file never changes once it has its name.
     # HDF5 refuses that for a file that the caller has open with locks, unless the driver is another.
     path.open("rb").close()  # this driver's errors do not tell a forbidden file from a damaged one
     with h5py.File(path, "r", driver="stdio", locking=False) as file:
+        if "wsimil_version" in file.attrs and file.attrs["format_version"] > FORMAT_VERSION:
+            raise NewerFormatError(f"{path} was written by a newer wsimil. Upgrade wsimil to read it.")
+        yield file
+
+
+@contextmanager
+def open_checked(path: Path) -> Iterator[h5py.File]:
+    """Files come from other people too. One may neither make wsimil read another, nor declare more than it holds."""
+    with _open_unless_newer(path) as file:
         links: list[tuple[bytes, int]] = []
         file.id.links.visit(lambda name, link: links.append((name, link.type)), info=True)
         declared = 0

@@ -10,7 +10,7 @@ from typing import Any
 
 from wsimil.errors import listing, require
 from wsimil.store.atomic import write_bytes
-from wsimil.store.hdf5 import if_readable
+from wsimil.store.hdf5 import if_readable, require_not_newer
 from wsimil.store.models import ModelOrigin, ModelOutcome, read_model_header
 from wsimil.store.predictions import Predictions, SlidePrediction, TileScores, read_predictions, read_tile_scores
 from wsimil.store.work import FoldFolder, RunFolder
@@ -45,6 +45,8 @@ def bags_tested_by(folds: Iterable[FinishedFold]) -> list[SlidePrediction]:
 
 def read_finished_fold(folder: FoldFolder) -> FinishedFold | None:
     """None unless the fold has a model, and predictions by that very model."""
+    for path in (folder.evaluation, *folder.checkpoints):  # what is decided here may have them removed
+        require_not_newer(path)
     header = if_readable(read_model_header, folder.model)
     predictions = if_readable(read_predictions, folder.predictions)
     if header and predictions and predictions.model_fingerprint == header[1].fingerprint:
