@@ -8,10 +8,24 @@ from PIL import Image
 
 from tests.builders import tissue_image
 from wsimil import WsimilError
-from wsimil.slides.formats.tiff_file import TiffFile
 from wsimil.slides.slide import Slide
 
 IMAGE = tissue_image((300, 280))
+APERIO = "Aperio Image Library\ntest|MPP = 0.499|AppMag = 20"
+
+
+def write_tiled(folder, pixels, **options):
+    options = {"tile": (128, 128), "metadata": None, "photometric": "rgb", "planarconfig": "contig"} | options
+    with tifffile.TiffWriter(folder / "a.tif") as tiff:
+        tiff.write(pixels, **options)
+        tiff.write(pixels[::2, ::2], subfiletype=1, **options)
+    return folder / "a.tif"
+
+
+def with_tag(path, name, value):
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        tiff.pages.first.tags[name].overwrite(value)
+    return path
 
 
 def error_of(path):
@@ -70,9 +84,7 @@ def test_a_fourth_sample_is_alpha_only_if_it_says_so(tmp_path):
 
 def test_old_style_jpeg_is_converted_to_rgb_once(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", IMAGE, compression="jpeg")
-    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
-        tiff.pages.first.tags["Compression"].overwrite(6)
-    assert error_of(tmp_path / "a.tif") < 2.5
+    assert error_of(with_tag(tmp_path / "a.tif", "Compression", 6)) < 2.5
 
 
 def test_other_colour_spaces_are_refused_by_name(tmp_path):
@@ -84,12 +96,64 @@ def test_other_colour_spaces_are_refused_by_name(tmp_path):
             Slide(path)
 
 
-def test_a_broken_tag_is_damage(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", IMAGE)
-    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
-        tiff.pages.first.tags["ImageLength"].overwrite((280, 280))
-    with pytest.raises(WsimilError, match="damaged"):
-        TiffFile(tmp_path / "a.tif")
+@pytest.mark.parametrize("description", [None, APERIO])
+@pytest.mark.parametrize(
+    ("pixels", "photometric", "found"),
+    [
+        (IMAGE.astype(np.uint16) * 16, "rgb", "16-bit with 3 channels"),
+        (IMAGE / np.float32(255), "rgb", "32-bit with 3 channels"),
+        (np.dstack([IMAGE, IMAGE[..., 0]]), "minisblack", "8-bit with 4 channels"),
+        (np.dstack([IMAGE, IMAGE]), "minisblack", "8-bit with 6 channels"),
+        (np.dstack([IMAGE, IMAGE]), "rgb", "8-bit with 6 channels"),
+        (IMAGE, "cielab", "in CIELAB colours"),
+    ],
+)
+def test_tiles_that_are_not_8_bit_colour_are_refused(tmp_path, pixels, photometric, found, description):
+    path = write_tiled(tmp_path, pixels, photometric=photometric, description=description)
+    with pytest.raises(WsimilError, match=f"is {found}, not an 8-bit colour scan"):
+        Slide(path)
+
+
+def test_tiled_cmyk_is_read(tmp_path):
+    assert (
+        error_of(write_tiled(tmp_path, np.array(Image.fromarray(IMAGE).convert("CMYK")), photometric="separated")) == 0
+    )
+
+
+@pytest.mark.parametrize("compression", ["webp", "jpeg2000", "jpegxl", 33005])
+def test_codecs_that_openslide_lacks_are_read_with_their_pyramid(tmp_path, compression):
+    path = write_tiled(tmp_path, IMAGE, compression=compression, resolution=(4e4, 4e4), resolutionunit="centimeter")
+    with Slide(path) as slide:
+        assert (slide.level_sizes, slide.facts.mpp) == (((300, 280), (150, 140)), pytest.approx((0.25, 0.25)))
+    assert error_of(path) < 1
+
+
+def test_an_aperio_file_in_such_a_codec_keeps_its_pixel_size(tmp_path):
+    path = write_tiled(tmp_path, IMAGE, compression="webp", description=APERIO)
+    assert error_of(path) < 1 and mpp_of(path) == 0.499
+
+
+@pytest.mark.parametrize(("code", "name"), [(34661, "JBIG"), (4242, "codec 4242")])
+def test_a_codec_that_nothing_reads_is_named(tmp_path, code, name):
+    with pytest.raises(WsimilError, match=f"compressed with {name}, which wsimil cannot decode"):
+        Slide(with_tag(write_tiled(tmp_path, IMAGE), "Compression", code))
+
+
+@pytest.mark.parametrize(
+    ("tile", "tag", "value"),
+    [
+        ((128, 128), "ImageWidth", (300, 300)),
+        ((128, 128), "TileLength", 0),
+        ((128, 128), "TileWidth", 0),
+        (None, "ImageLength", (280, 280)),
+        (None, "ImageWidth", 0),
+        (None, "RowsPerStrip", 0),
+    ],
+)
+def test_a_broken_tag_is_damage(tmp_path, tile, tag, value):
+    tifffile.imwrite(tmp_path / "a.tif", IMAGE, tile=tile, metadata=None)
+    with pytest.raises(WsimilError, match=r"a\.tif is truncated, damaged"):
+        Slide(with_tag(tmp_path / "a.tif", tag, value))
 
 
 def test_openslide_knows_zeiss_files(tmp_path):

@@ -1,6 +1,5 @@
 """The JPEG tiles that a TIFF stores, found with tifffile and decoded without OpenSlide."""
 
-import struct
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -18,6 +17,10 @@ _START_OF_IMAGE = b"\xff\xd8"
 # A TIFF states its colour space outside the JPEG stream. An Adobe marker, whose last byte is the space, tells libjpeg.
 _ADOBE_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00"
 _ADOBE_SPACES = {tifffile.PHOTOMETRIC.RGB: b"\x00", tifffile.PHOTOMETRIC.YCBCR: b"\x01"}
+_OPENSLIDE_CODECS = {
+    tifffile.COMPRESSION[name] for name in ("NONE", "JPEG", "LZW", "PACKBITS", "DEFLATE", "ADOBE_DEFLATE", "ZSTD")
+}
+_APERIO_JPEG_2000 = {33003, 33005}  # which OpenSlide decodes only in Aperio's own files
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class JpegPage:
 @dataclass(frozen=True)
 class TiffSurvey:
     jpeg_pages: list[JpegPage] = field(default_factory=list)  # those that can be decoded directly
-    needs_tifffile: bool = False  # unless it turns out to be in a scanner's own format
+    needs_tifffile: bool = False  # unless it turns out to be in a scanner's own format, other than Aperio's
 
 
 def survey_tiff(path: Path) -> TiffSurvey:
@@ -70,10 +73,28 @@ def survey_tiff(path: Path) -> TiffSurvey:
                 f"{path} holds over the limit of {limits.TIFF_PAGES:,} images. Save the slide alone.",
             )
             found = [_jpeg_page(page, tiff.filehandle.size, path) for page in pages]
-            suits_openslide = first.is_tiled and first.samplesperpixel >= 3 and not (first.is_ome or first.subifds)
-    except (tifffile.TiffFileError, ValueError, IndexError, struct.error):
+            return TiffSurvey([page for page in found if page], not _suits_openslide(pages))
+    except (WsimilError, OSError):
+        raise
+    except Exception:  # tifffile passes on whatever a broken tag makes its parser raise
         return TiffSurvey()  # OpenSlide has the last word on what is a slide
-    return TiffSurvey([page for page in found if page], not suits_openslide)
+
+
+def _suits_openslide(pages: list[tifffile.TiffPage]) -> bool:
+    """It makes a picture of any tiled TIFF: from the high bytes of 16-bit samples, or the first of many channels."""
+    first, space = pages[0], tifffile.PHOTOMETRIC
+    has_alpha = first.samplesperpixel == 4 and first.extrasamples != (tifffile.EXTRASAMPLE.UNSPECIFIED,)
+    is_rgb = first.photometric in (space.RGB, space.YCBCR) and (first.samplesperpixel == 3 or has_alpha)
+    is_cmyk = first.photometric == space.SEPARATED and first.samplesperpixel == 4
+    is_aperio = first.description.startswith("Aperio")  # OpenSlide's own test
+    codecs = _OPENSLIDE_CODECS | (_APERIO_JPEG_2000 if is_aperio else set())
+    return (
+        first.is_tiled
+        and first.bitspersample == 8
+        and (is_rgb or is_cmyk)
+        and all(page.compression in codecs for page in pages if page.is_tiled)
+        and (is_aperio or not (first.is_ome or first.subifds))
+    )
 
 
 def _jpeg_page(page: tifffile.TiffPage, file_size: int, path: Path) -> JpegPage | None:

@@ -26,7 +26,7 @@ class _Server:
     def open(self, path: Path, needs_tifffile: bool) -> SlideFacts:
         if path.name.lower().endswith(IMAGE_EXTENSIONS):
             self._file = PlainImage(path)
-        elif needs_tifffile and vendor_of(path) in (None, "generic-tiff"):
+        elif needs_tifffile and vendor_of(path) in (None, "generic-tiff", "aperio"):
             from wsimil.slides.formats.tiff_file import TiffFile  # with numpy, which doubles the time to start
 
             self._file = TiffFile(path)

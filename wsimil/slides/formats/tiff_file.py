@@ -1,9 +1,11 @@
-"""OME-TIFF and TIFF without tiles, through tifffile.
+"""Through tifffile: OME-TIFF, and TIFF without tiles or with a codec such as WebP.
 
 OpenSlide refuses the latter. Of the former it sees neither the pyramid nor the pixel size, and it takes a first
 channel for a grey picture.
 """
 
+import math
+import re
 from collections import OrderedDict
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -13,7 +15,7 @@ import tifffile
 from defusedxml import ElementTree
 from PIL import Image
 
-from wsimil.errors import require
+from wsimil.errors import WsimilError, require
 from wsimil.slides.formats.contract import (
     BACKGROUND,
     DamagedTileError,
@@ -35,37 +37,36 @@ class TiffFile:
     def __init__(self, path: Path) -> None:
         self._cache: OrderedDict[tuple[int, int], np.ndarray] = OrderedDict()
         try:
-            self._tiff = tifffile.TiffFile(path)
-            # tifffile also lists the images of other files that OME's XML names.
-            own = [each for each in self._tiff.series if any(map(self._holds, each.pages))]
-            series = max(own, key=lambda each: each.keyframe.imagewidth)  # labels and thumbnails may come first
-            mpp = self._ome_mpp(series.keyframe) or _resolution_mpp(series.keyframe)
-            self._levels = [[plane for plane in level.pages if plane is not None] for level in series.levels]
-        except OSError:
+            self._open(path)
+        except (WsimilError, OSError):
             raise
         except Exception as error:  # tifffile passes on whatever a broken tag makes its parser raise
             raise unreadable(path, error) from error
+
+    def _open(self, path: Path) -> None:
+        self._tiff = tifffile.TiffFile(path)
+        # tifffile also lists the images of other files that OME's XML names.
+        own = [each for each in self._tiff.series if any(map(self._holds, each.pages))]
+        series = max(own, key=lambda each: each.keyframe.imagewidth)  # labels and thumbnails may come first
+        mpp = self._ome_mpp(series.keyframe) or _aperio_mpp(series.keyframe) or _resolution_mpp(series.keyframe)
+        self._levels = [[plane for plane in level.pages if plane is not None] for level in series.levels]
         require(
             all(map(self._holds, self._levels[0])),
             f"{path} keeps some of its channels in other files. Convert it to a single OME-TIFF.",
         )
         first, channels = series.keyframe, series.sizes.get("channel", 1)
-        if first.photometric not in _COLOUR_SPACES:
-            space = getattr(first.photometric, "name", "an unknown")
-            raise not_colour(path, "CMYK" if space == "SEPARATED" else f"in {space} colours")
-        if series.dtype != np.uint8 or (channels, first.samplesperpixel) not in ((1, 3), (1, 4), (3, 1)):
-            colours = channels * first.samplesperpixel
-            raise not_colour(
-                path, f"{first.bitspersample}-bit {f'with {colours} channels' if colours > 1 else 'greyscale'}"
-            )
+        _require_colour(path, first, channels)
         if len(series.pages) != channels:
             raise not_colour(path, "a stack of several images")
         if any(len(planes) != channels for planes in self._levels):
             raise unreadable(path, "one of its channels is missing")
         self._pages = [level.keyframe for level in series.levels]  # which describe all of a level's planes
         sizes = tuple((page.imagewidth, page.imagelength) for page in self._pages)
-        for page, size in zip(self._pages, sizes, strict=True):
+        for page, planes, size in zip(self._pages, self._levels, sizes, strict=True):
             require_size(path, size, (page.tilewidth, page.tilelength) if page.is_tiled else None)
+            _require_decoder(path, page)
+            if not all(_lists_every_segment(page, plane) for plane in planes):
+                raise unreadable(path, "its tags do not say where all of its pixels are")
         # Writers halve and round, so the ratio of the sizes is only near the true downsample.
         ratios = [(sizes[0][0] / width + sizes[0][1] / height) / 2 for width, height in sizes]
         downsamples = tuple(float(round(ratio) if abs(round(ratio) / ratio - 1) < 0.02 else ratio) for ratio in ratios)
@@ -139,6 +140,41 @@ class TiffFile:
             for axis in "XY"
         )
         return (across, down or across) if across else None
+
+
+def _require_colour(path: Path, page: tifffile.TiffPage, channels: int) -> None:
+    if page.photometric not in _COLOUR_SPACES:
+        space = getattr(page.photometric, "name", "unknown")
+        raise not_colour(path, "CMYK" if space == "SEPARATED" else f"in {space} colours")
+    layouts = [(1, 3), (3, 1)]
+    if page.photometric != tifffile.PHOTOMETRIC.MINISBLACK:  # where a fourth sample is a stain, and not alpha
+        layouts.append((1, 4))
+    if page.dtype != np.uint8 or (channels, page.samplesperpixel) not in layouts:
+        colours = channels * page.samplesperpixel
+        raise not_colour(path, f"{page.bitspersample}-bit {f'with {colours} channels' if colours > 1 else 'greyscale'}")
+
+
+def _require_decoder(path: Path, page: tifffile.TiffPage) -> None:
+    """Or else each tile would be taken for damaged."""
+    codec = getattr(page.compression, "name", f"codec {page.compression}")
+    fix = "which wsimil cannot decode. Convert it to a tiled TIFF with JPEG compression."
+    require(page.compression in tifffile.TIFF.DECOMPRESSORS, f"{path} is compressed with {codec}, {fix}")
+    require(
+        page.compression in _JPEG_CODES or not page.is_subsampled,
+        f"{path} has subsampled colours in {codec}, {fix}",
+    )
+
+
+def _lists_every_segment(page: tifffile.TiffPage, plane: _Plane) -> bool:
+    offsets, lengths = plane.dataoffsets, plane.databytecounts
+    are_whole = all(isinstance(number, int) for number in (*page.shaped, *page.chunks, *offsets, *lengths))
+    is_arranged = page.planarconfig in tuple(tifffile.PLANARCONFIG)
+    return are_whole and is_arranged and 0 < math.prod(page.chunked) <= min(len(offsets), len(lengths))
+
+
+def _aperio_mpp(page: tifffile.TiffPage) -> tuple[float, float] | None:
+    stated = page.is_svs and re.search(r"\|\s*MPP\s*=\s*(\d*\.?\d+)\s*(\||$)", page.description)
+    return (float(stated[1]),) * 2 if stated else None
 
 
 def _resolution_mpp(page: tifffile.TiffPage) -> tuple[float | None, float | None]:
