@@ -5,6 +5,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection
 from itertools import chain
+from pathlib import Path
+
+from wsimil.errors import require
 
 IMAGE_EXTENSIONS = (".png", ".jpg", ".jpeg")
 SLIDE_EXTENSIONS = (
@@ -20,6 +23,11 @@ def slide_id_of(file_name: str, extensions: tuple[str, ...] = SLIDE_EXTENSIONS) 
     name = unicodedata.normalize("NFC", file_name)  # macOS stores accents decomposed
     extension = next((known for known in extensions if name.lower().endswith(known)), "")
     return name.removesuffix(name[len(name) - len(extension) :])
+
+
+def require_utf8_id(slide_id: str, path: Path) -> None:
+    """An id goes into tables and pages, which hold only text. Python keeps a name's other bytes as surrogates."""
+    require(not re.search(r"[\ud800-\udfff]", slide_id), f"{path} has a name that is not valid UTF-8. Rename it.")
 
 
 def slide_matcher(known: Collection[str]) -> Callable[[str], str]:

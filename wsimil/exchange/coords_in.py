@@ -8,6 +8,7 @@ from wsimil.errors import differences, require
 from wsimil.exchange.finding import Files
 from wsimil.exchange.placing import Placer
 from wsimil.exchange.reading import read_incoming
+from wsimil.names import require_utf8_id
 from wsimil.progress import Advance
 from wsimil.runner import SlideJob
 from wsimil.settings import Tiling
@@ -47,6 +48,7 @@ class CoordsImport:
         return {"imported": self._placer.fingerprint(slide_id, self._sources[slide_id])}
 
     def _copy(self, slide_id: str, advance: Advance) -> int:
+        require_utf8_id(slide_id, self._sources[slide_id].main)
         incoming, path = read_incoming(self._sources[slide_id], with_features=False), self._placer.slide(slide_id)
         with Slide(path) as slide:
             placed = self._placer.place_on(slide_id, incoming, slide)

@@ -8,6 +8,7 @@ from wsimil.errors import WsimilError, counted, listing, require
 from wsimil.exchange.finding import Files
 from wsimil.exchange.placing import Placer
 from wsimil.exchange.reading import read_incoming
+from wsimil.names import require_utf8_id
 from wsimil.runner import SlideJob
 from wsimil.store.features import FeaturesOrigin, read_features_header, write_features
 from wsimil.store.fingerprint import fingerprint
@@ -55,6 +56,7 @@ class FeaturesImport:
         return self._placer.fingerprint(slide_id, self._sources[slide_id])
 
     def _copy(self, slide_id: str) -> int:
+        require_utf8_id(slide_id, self._sources[slide_id].main)
         incoming, before = read_incoming(self._sources[slide_id], with_features=True), self._kept.get(slide_id)
         path, features = slide_file(self._target, slide_id), incoming.features
         assert features is not None

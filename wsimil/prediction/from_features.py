@@ -14,6 +14,7 @@ from wsimil.errors import WsimilError, explain, require
 from wsimil.exchange.finding import Files
 from wsimil.exchange.placing import Placer
 from wsimil.exchange.reading import Incoming, read_incoming
+from wsimil.names import require_utf8_id
 from wsimil.prediction.inputs import NewSlide, NewSlides
 from wsimil.store.features import read_feature_coords, read_features, read_features_header
 from wsimil.store.fingerprint import fingerprint
@@ -30,6 +31,7 @@ def from_feature_files(sources: Mapping[str, Files], fold: FinishedFold, placer:
     read = lru_cache(maxsize=1)(partial(read_incoming, with_features=True))
     for slide_id, files in sources.items():
         try:
+            require_utf8_id(slide_id, files.main)
             if _is_own(files.main):
                 add_own_file(new, slide_id, files.main, fold)
             else:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wsimil.errors import WsimilError
+from wsimil.names import require_utf8_id
 from wsimil.progress import Advance
 from wsimil.settings import Segmentation, Tiling
 from wsimil.slides.close_look import shows_cells
@@ -41,6 +42,7 @@ class Tiler:
 
     def tile(self, slide_id: str, path: Path, advance: Advance) -> int:
         """Write a slide's tiles file and preview, and return its number of tiles."""
+        require_utf8_id(slide_id, path)
         segmentation, min_tissue = asdict(self.segmentation), self.segmentation.min_tissue
         if self.regions:
             segmentation = {"regions": self.regions.fingerprint(slide_id), "min_tissue": min_tissue}

@@ -18,7 +18,7 @@ class Fingerprint:
     def add(self, *parts: str | bytes | np.ndarray) -> "Fingerprint":
         for part in parts:
             if isinstance(part, str):
-                self._hash.update(part.encode() + b"\0")
+                self._hash.update(part.encode(errors="surrogateescape") + b"\0")
             else:
                 self._hash.update(np.ascontiguousarray(part).data if isinstance(part, np.ndarray) else part)
         return self
