@@ -98,12 +98,22 @@ def test_nothing_is_replaced_or_mixed_unasked(here):
         imported("second")
     (here / "second/b.svs.h5").unlink()
     write_h5(here / "clam/a.h5", features=BAG + 1)
-    assert "--overwrite" in imported().failed["a"]
+    write_h5(here / "clam/new.h5", features=BAG + 1)
+    with pytest.raises(WsimilError, match=r"a\.h5 holds other features.*--overwrite"):
+        imported()
+    assert not (here / "work/features/x/new.h5").exists()
     assert np.array_equal(read_h5(here / "work/features/x/a.h5", "features"), BAG)
-    assert imported(overwrite=True).done == ["a"] and imported("second").done == ["b"]
+    assert imported(overwrite=True).done == ["a", "new"] and imported("second").done == ["b"]
     write_bag(here / "work", "c", BAG, encoder="x")
     with pytest.raises(WsimilError, match="features that wsimil extracted"):
         imported()
+
+
+@pytest.mark.parametrize(("name", "warns"), [("uni_v1", True), ("ResNet50-trident", False), (None, False)])
+def test_a_lone_set_under_another_encoders_name_is_pointed_out(here, caplog, name, warns):
+    write_h5(here / "job/features_resnet50/a.h5", features=BAG)
+    assert wsimil.import_features("job", encoder=name).done == ["a"]
+    assert ("holds features from resnet50" in caplog.text) == warns
 
 
 def test_imported_features_give_the_figures_of_extracted_ones(here, caplog):

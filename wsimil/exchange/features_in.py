@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from wsimil.errors import WsimilError, counted, listing, require
@@ -36,7 +37,9 @@ class FeaturesImport:
             finished = bool(stored and stored.origin.tiles_fingerprint == self._fingerprint(slide_id))
             return SlideJob(slide_id, lambda _: self._copy(slide_id), finished, source=self._sources[slide_id].main)
 
-        return list(map(job, self._sources))
+        jobs = list(map(job, self._sources))
+        self._require_same_set(job.slide_id for job in jobs if job.slide_id in self._kept and not job.finished)
+        return jobs
 
     def report(self) -> None:
         if sides := Counter(filter(None, self._guessed_sides)):
@@ -52,6 +55,24 @@ class FeaturesImport:
                 counted(len(self._unplaced), "slide"),
             )
 
+    def _require_same_set(self, changed: Iterable[str]) -> None:
+        """Another encoder's set differs in its first slide, and none of its slides may join those that are here."""
+        for slide_id in changed:
+            try:
+                features = read_incoming(self._sources[slide_id], with_features=True).features
+            except (WsimilError, OSError):
+                continue  # its own job reports it
+            assert features is not None
+            self._require_same_features(slide_id, fingerprint(features))
+            return
+
+    def _require_same_features(self, slide_id: str, content: str) -> None:
+        require(
+            slide_id not in self._kept or self._kept[slide_id].origin.slide_fingerprint == content,
+            f"{slide_file(self._target, slide_id)} holds other features than {self._sources[slide_id].main}. "
+            "Choose another --encoder name, or pass --overwrite to replace them.",
+        )
+
     def _fingerprint(self, slide_id: str) -> str:
         return self._placer.fingerprint(slide_id, self._sources[slide_id])
 
@@ -61,11 +82,7 @@ class FeaturesImport:
         path, features = slide_file(self._target, slide_id), incoming.features
         assert features is not None
         content = fingerprint(features)
-        if before and before.origin.slide_fingerprint != content:
-            raise WsimilError(
-                f"{path} holds other features than {incoming.source}. "
-                "Choose another --encoder name, or pass --overwrite to replace them."
-            )
+        self._require_same_features(slide_id, content)
         placed = self._placer.place(slide_id, incoming)
         if before and before.geometry.patch_size_level0 and placed.coords is None:
             return before.count  # the same features are there already, and with their coordinates

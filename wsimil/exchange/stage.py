@@ -1,5 +1,6 @@
 """The `import` stage."""
 
+import logging
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from wsimil.exchange.features_in import FeaturesImport
 from wsimil.exchange.finding import Found, find_files
 from wsimil.exchange.placing import Placer
 from wsimil.exchange.reading import stated_encoder
+from wsimil.names import name_key
 from wsimil.resources import worker_count
 from wsimil.runner import Report, run_slides
 from wsimil.settings import DEFAULT_WORK
@@ -16,6 +18,8 @@ from wsimil.store.foreign import read_foreign_header
 from wsimil.store.hdf5 import require_not_newer
 from wsimil.store.jobs import working_in
 from wsimil.store.work import PathLike, Work
+
+log = logging.getLogger(__name__)
 
 
 def import_features(
@@ -36,7 +40,7 @@ def import_features(
     require(not (patches and tile_side), "--patches and --tile-side both give the tiles' size. Keep one.")
     place, threads = Work(work), worker_count(workers)
     found = find_files(Path(folder), encoder, Path(patches) if patches else None, coords, place.root)
-    target = place.features(encoder or _encoder_name(found, folder)) if found.has_features else place.tiles
+    target = place.features(_encoder_name(found, folder, encoder)) if found.has_features else place.tiles
     require(
         all(files.main.resolve().parent != target.resolve() for files in found.by_slide.values()),
         f"{folder} is where the import would be written. Choose another --work or --encoder.",
@@ -54,11 +58,19 @@ def import_features(
     return report
 
 
-def _encoder_name(found: Found, folder: PathLike) -> str:
-    name = found.encoder
-    first = next(iter(found.by_slide.values())).main
-    require_not_newer(first)
+def _encoder_name(found: Found, folder: PathLike, given: str | None) -> str:
+    stated, first = found.encoder, next(iter(found.by_slide.values())).main
     with suppress(WsimilError):
-        name = name or stated_encoder(read_foreign_header(first))
-    require(bool(name), f"{folder} does not say which encoder made its features. Name them with --encoder.")
-    return name
+        stated = stated or stated_encoder(read_foreign_header(first))
+    if not given:
+        require_not_newer(first)
+        require(bool(stated), f"{folder} does not say which encoder made its features. Name them with --encoder.")
+    elif name_key(stated) not in name_key(given):  # resnet50-trident is a fair name for resnet50's
+        log.warning(
+            "%s holds features from %s, which are imported under the name %s. "
+            "If you meant other features, check the folder; to keep their name, leave out --encoder.",
+            folder,
+            stated,
+            given,
+        )
+    return given or stated

@@ -117,7 +117,11 @@ def encoder_spec(name: str) -> EncoderSpec:
     for known, spec in ENCODERS.items():
         if name_key(known) == name_key(name):  # UNI2_h is uni2-h
             return spec
-    require(name.startswith("timm:"), f"--encoder {name} is not known. Choose from: {', '.join(ENCODERS)}, timm:NAME.")
+    require(
+        name.startswith("timm:"),
+        f"--encoder {name} is not known. Choose from: {', '.join(ENCODERS)}, timm:NAME. "
+        "For another, extract with CLAM, TRIDENT or STAMP and run `wsimil import`.",
+    )
     architecture = name.removeprefix("timm:")
     hub = architecture.removeprefix("hf-hub:").removeprefix("hf_hub:")
     return EncoderSpec(name, f"hf-hub:{hub}", hub) if "/" in hub and ":" not in hub else EncoderSpec(name, architecture)
