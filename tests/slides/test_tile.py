@@ -140,3 +140,14 @@ def test_wrong_calls(here, options, message):
     add_slide(here)
     with pytest.raises(WsimilError, match=message):
         wsimil.tile(**options)
+
+
+def test_the_pictures_in_other_work_folders_are_not_slides(here):
+    write_slide(here / "runs/a.tif", tissue_image((512, 256)))  # the user's own folder, whatever its name
+    wsimil.tile(".")
+    outputs = ["work/studies/s/removal.png", "imported/runs/r/splits.csv", "imported/runs/r/heatmaps/b.png"]
+    for name in (*outputs, "out/predictions.csv", "out/heatmaps/c_attention.png"):
+        (here / name).parent.mkdir(parents=True, exist_ok=True)
+        (here / name).touch()
+    report = wsimil.tile(".", work="w2")
+    assert (report.done, report.failed) == (["a"], {})

@@ -10,6 +10,7 @@ from wsimil.errors import WsimilError, counted, listing, require
 from wsimil.names import IMAGE_EXTENSIONS, SLIDE_EXTENSIONS, slide_id_of
 from wsimil.settings import DEFAULT_SLIDES
 from wsimil.slides.parts import dicom_slides
+from wsimil.store.work import output_folders_in
 
 log = logging.getLogger(__name__)
 
@@ -63,10 +64,12 @@ def _slides_in(folder: Path, visited: set[Path]) -> Iterator[Found]:
     names = {entry.name.lower() for entry in entries}
     # Hamamatsu's VMS keeps a slide's pixels in JPEG files beside it.
     not_slides = (".dcm", *(IMAGE_EXTENSIONS if any(name.endswith((".vms", ".vmu")) for name in names) else ()))
+    outputs = output_folders_in(folder)
     for entry in entries:
         name = entry.name.lower()
         if entry.is_dir():
-            yield from () if f"{name}.mrxs" in names else _slides_in(Path(entry.path), visited)
+            if f"{name}.mrxs" not in names and Path(entry.path) not in outputs:
+                yield from _slides_in(Path(entry.path), visited)
         elif name.endswith(SLIDE_EXTENSIONS) and not name.endswith(not_slides):
             yield slide_id_of(entry.name), Path(entry.path)
     if any(name.endswith(".dcm") for name in names):

@@ -168,3 +168,10 @@ class Work:
         names = listing(run.path.name for run in found)
         require(len(found) == 1, f"{self.root} holds the runs {names}. Choose one with --run.")
         return found[0]
+
+
+def output_folders_in(folder: Path) -> list[Path]:
+    """What any call of wsimil has written here: as a work folder, a copied run, or the output of `predict`."""
+    work, run = Work(folder), RunFolder(folder)
+    is_work = os.path.lexists(work.contact_sheet) or work.runs()  # which a forbidden folder does not fail
+    return [*(work.folders if is_work else ()), *([run.heatmaps] if run.predictions.exists() else ())]
