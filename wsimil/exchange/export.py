@@ -1,6 +1,8 @@
 """The `export` stage."""
 
 import logging
+import threading
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -15,6 +17,7 @@ from wsimil.settings import DEFAULT_WORK, EXPORT_FORMATS
 from wsimil.store.atomic import write_bytes
 from wsimil.store.features import read_feature_coords, read_features, read_features_header
 from wsimil.store.hdf5 import if_readable
+from wsimil.store.jobs import working_in
 from wsimil.store.tiles import read_coords, read_tiles_header
 from wsimil.store.work import PathLike, Work, slide_files
 
@@ -47,9 +50,10 @@ def export(
     if unencoded := sorted(tiles.keys() - features.keys()) if features else []:
         log.warning("No features to export for %s. Run `wsimil extract` first.", listing(unencoded))
 
-    exporter = _Exporter(_LAYOUTS[format], target, tiles, features, overwrite)
-    jobs = [exporter.job(slide_id) for slide_id in sorted({*tiles, *features})]
-    report = run_slides("export", jobs, target, worker_count(workers))
+    with _Folders() as folders:
+        exporter = _Exporter(_LAYOUTS[format], target, folders, tiles, features, overwrite)
+        jobs = [exporter.job(slide_id) for slide_id in sorted({*tiles, *features})]
+        report = run_slides("export", jobs, target, worker_count(workers))
     slide_list = target / "process_list_autogen.csv"
     if format == "clam" and (
         overwrite or not slide_list.exists() or slide_list.read_text("utf-8").startswith(clam.slide_list({}))
@@ -58,10 +62,29 @@ def export(
     return report
 
 
+class _Folders(ExitStack):
+    """Those that an export works in, which clears away a killed one's temporary files.
+
+    The target itself is not among them: it may be `.`, above other jobs that are writing theirs.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._entered: set[Path] = set()
+        self._lock = threading.Lock()
+
+    def work_in(self, folder: Path) -> None:
+        with self._lock:
+            if folder not in self._entered:
+                self.enter_context(working_in(folder, "export"))
+                self._entered.add(folder)
+
+
 @dataclass(frozen=True)
 class _Exporter:
     layout: ModuleType
     target: Path
+    folders: _Folders
     tiles: dict[str, Path]
     features: dict[str, Path]
     overwrite: bool
@@ -99,5 +122,6 @@ class _Exporter:
                 f"{path} holds other work. Pass --overwrite to replace it, or choose another folder.",
             )
         for kind, path in paths.items():
+            self.folders.work_in(path.parent)
             self.layout.write(kind, path, bag)
         return bag.count

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from wsimil.runner import Report, SlideJob, run_slides
 from wsimil.settings import DEFAULT_PREDICTIONS, DEFAULT_WORK
 from wsimil.slides.discovery import find_slides
 from wsimil.store.atomic import write_bytes
+from wsimil.store.jobs import working_in
 from wsimil.store.runs import trained_folds
 from wsimil.store.work import PathLike, RunFolder, Work, as_paths
 from wsimil.tables.cells import csv_text, readings
@@ -74,9 +76,10 @@ def predict(
         bags[name][slide_id] = slide
     judge = Judge(folds, patients, torch_device, folder, scores, shown if heatmaps else None)
     # A patient's bag goes by its first slide, whose id is safe in a file's name.
-    report = run_slides(
-        "predict", [SlideJob(min(bag), partial(judge.predict, bag)) for bag in bags.values()], folder.root, 1
-    )
+    jobs = [SlideJob(min(bag), partial(judge.predict, bag)) for bag in bags.values()]
+    # This clears away a killed job's temporary files. --out itself may be `.`, above jobs that are writing theirs.
+    with working_in(RunFolder(folder.root).heatmaps, "predict") if heatmaps else nullcontext():
+        report = run_slides("predict", jobs, folder.root, 1)
     _write_table(folder, scores.classes, judge.rows)
     judged = set(report.done)
     report.done = sorted(slide_id for bag in bags.values() if min(bag) in judged for slide_id in bag)
