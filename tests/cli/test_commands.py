@@ -144,3 +144,8 @@ def test_a_file_from_a_newer_format_is_refused_not_replaced(here):
         file.attrs["format_version"] = 99
     with pytest.raises(wsimil.WsimilError, match="newer wsimil"):
         wsimil.tile()
+
+
+def test_an_option_without_its_value_says_what_it_takes(here):
+    result = run_cli("train", "--cia")
+    assert result.returncode == 2 and all(choice in result.stderr for choice in ("random", "uniform", "none"))

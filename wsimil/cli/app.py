@@ -4,9 +4,10 @@ import logging
 import sys
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from wsimil.cli import (
     compare,
@@ -30,6 +31,16 @@ from wsimil.errors import WsimilError, explain
 
 log = logging.getLogger(__name__)
 
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """An option that is left without its value says what it takes."""
+        for option in self.params:
+            if args and args[-1] in option.opts and "--help" not in args and not getattr(option, "is_flag", True):
+                ctx.fail(f"{args[-1]} needs a value. {getattr(option, 'help', None) or ''}")
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 _COMMANDS: dict[str, Callable[..., None]] = {
     "tile": tile.tile,
@@ -48,7 +59,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
 }
 for name, command in _COMMANDS.items():
-    app.command(name)(command)
+    app.command(name, cls=_Command)(command)
 
 
 def _print_version(asked: bool) -> None:
