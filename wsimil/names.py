@@ -11,14 +11,14 @@ from wsimil.errors import require
 
 IMAGE_EXTENSIONS = (".png", ".jpg", ".jpeg")
 SLIDE_EXTENSIONS = (
-    *(".ome.tiff", ".ome.tif"),  # before .tif, which they end in
     *(".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".czi", ".avs", ".dcm"),
     *IMAGE_EXTENSIONS,
 )
+_SLIDE_ENDINGS = (".ome.tiff", ".ome.tif", *SLIDE_EXTENSIONS)  # before .tif, which they end in
 FEATURE_EXTENSIONS = (".h5", ".pt")
 
 
-def slide_id_of(file_name: str, extensions: tuple[str, ...] = SLIDE_EXTENSIONS) -> str:
+def slide_id_of(file_name: str, extensions: tuple[str, ...] = _SLIDE_ENDINGS) -> str:
     """A file name less one known extension; other dots are part of the id."""
     name = unicodedata.normalize("NFC", file_name)  # macOS stores accents decomposed
     extension = next((known for known in extensions if name.lower().endswith(known)), "")

@@ -35,9 +35,11 @@ def evaluate(
     debug: Debug = False,
 ) -> None:
     """Measure how well a run classifies, and whether its tile scores can be trusted."""
-    for name, metrics in wsimil.evaluate(**api_options(locals())).items():
+    by_run = wsimil.evaluate(**api_options(locals()))
+    folder = WorkFolder(work)
+    for name, metrics in by_run.items():
         about = metrics["run"]
         print_figures(f"{name}: {counted(about['models'], 'model')}, positive class {about['positive']}", metrics)
-        stdout.print(f"Output: {WorkFolder(work).run(name).metrics}\nReport: {WorkFolder(work).run(name).report}")
-    if WorkFolder(work).report.exists():
-        stdout.print(f"All runs: {WorkFolder(work).report}")
+        stdout.print(f"Output: {folder.run(name).metrics}\nReport: {folder.run(name).report}")
+    if folder.report.exists():
+        stdout.print(f"All runs: {folder.report}")

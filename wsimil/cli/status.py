@@ -43,16 +43,15 @@ def status(
         table.add_column(state.title(), justify="right")
     for stage in stages:
         title = f"{stage.stage} {stage.name}".strip()
-        table.add_row(
-            Text(title + " (running)" * stage.is_running), *(f"{len(each):,}" for each in stage.by_state.values())
-        )
+        counts = (f"{len(each):,}" for each in stage.by_state.values())
+        table.add_row(Text(f"{title} (running)" if stage.is_running else title), *counts)
         for state, items in stage.by_state.items():
             by_reason = defaultdict(list)
             for item, reason in items.items():
                 if reason or (state == "pending" and len(items) < sum(map(len, stage.by_state.values()))):
                     by_reason[reason].append(item)
             for reason, names in list(by_reason.items())[:_MOST_REASONS]:
-                lines.append(f"{title}, {state}: {listing(names)}{': ' * bool(reason)}{reason}")
+                lines.append(f"{title}, {state}: {listing(names)}" + (f": {reason}" if reason else ""))
             if len(by_reason) > _MOST_REASONS:
                 lines.append(f"{title}, {state}: for the others, pass --json.")
     stdout.print(table, soft_wrap=False)

@@ -31,7 +31,7 @@ def find_slides(places: Iterable[Path], leave_out: Iterable[Path] = (), may_be_n
     slides = by_slide_id([*named, *_without_side_files(searched)])
     require(
         bool(slides) or may_be_none,
-        f"No slides in {listing(places)}. wsimil looks for {', '.join(SLIDE_EXTENSIONS[2:])}.",
+        f"No slides in {listing(places)}. wsimil looks for {', '.join(SLIDE_EXTENSIONS)}.",
     )
     return slides
 
