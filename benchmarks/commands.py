@@ -37,8 +37,8 @@ class _Call:
     def through_api(self) -> Cost:
         function = "import_features" if self.name == "import" else self.name
         call = f"result = wsimil.{function}(*{self.arguments}, **{self.options})"
-        check = "assert not getattr(result, 'failed', None); print(getattr(result, 'url', ''), flush=True)"
-        return timed(sys.executable, "-P", "-c", f"import wsimil; {call}; {check}", until=self.until)
+        check = "assert not getattr(result, 'failed', None); print('RETURNED'.lower(), flush=True)"
+        return timed(sys.executable, "-P", "-c", f"import wsimil; {call}; {check}", until="returned")
 
 
 _CALLS = [

@@ -172,4 +172,4 @@ def test_training_out_of_memory_names_the_ways_out(here, monkeypatch):
     write_cohort(here)
     monkeypatch.setattr(Fitter, "_train_epoch", too_large)
     with pytest.raises(WsimilError, match=r"out of memory.*--device.*--bag-size"):
-        wsimil.train()
+        wsimil.train(workers=1)

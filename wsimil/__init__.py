@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from wsimil.errors import WsimilError
+from wsimil.importing import without_collections
 
 if TYPE_CHECKING:
     from wsimil.checks.doctor import doctor
@@ -61,4 +62,5 @@ def __getattr__(name: str) -> Any:
     # A stage is imported on first use, because torch takes seconds to load and not every stage needs it.
     if name not in _HOMES:
         raise AttributeError(f"module 'wsimil' has no attribute {name!r}")
-    return getattr(import_module(f"wsimil.{_HOMES[name]}"), name)
+    with without_collections():
+        return getattr(import_module(f"wsimil.{_HOMES[name]}"), name)

@@ -52,7 +52,7 @@ def test_folds_and_evaluations(here):
     wsimil.evaluate()
     assert all_of("evaluate") == ["done"] * 2
     write_asap(here / "annotations/s1.xml", [("Tumor", rectangle(0, 0, 99, 99))])
-    assert states("evaluate")["repeat 0, fold 0"] == ("stale", "the annotations have changed")
+    assert states("evaluate")["toy-abmil, repeat 0, fold 0"] == ("stale", "the annotations have changed")
     write_bag(here / "work", "s1", np.ones((5, 16)))
     (here / "work/runs/toy-abmil/repeat_0/fold_1/model.h5").unlink()
     assert all_of("train") == all_of("evaluate") == ["pending", "stale"]

@@ -1,5 +1,7 @@
 """The `wsimil` command."""
 
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Callable
@@ -81,6 +83,7 @@ def _root(
 
 def main() -> None:
     start_output()
+    atexit.register(gc.freeze)  # or Python would spend most of a second on collecting what torch has made
     try:
         app(prog_name="wsimil")
     except (WsimilError, OSError) as error:

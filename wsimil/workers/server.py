@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import IO, Any, cast
 
 from wsimil.errors import portable
+from wsimil.importing import without_collections
 from wsimil.resources import limit_own_share
 from wsimil.workers.pipes import messages, pipes_to_parent, send
 
@@ -29,7 +30,8 @@ def serve() -> None:
 
 def _run(number: int, pickled: bytes, replies: IO[bytes], importing: threading.Lock) -> None:
     try:
-        with importing:  # unpickling imports torch, whose circular imports do not bear two threads at once
+        # Unpickling imports torch, whose circular imports do not bear two threads at once.
+        with importing, without_collections():
             task = pickle.loads(pickled)
         send(replies, (number, task(), None))
     except Exception as error:  # raised again in the parent
