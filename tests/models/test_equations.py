@@ -176,3 +176,6 @@ def test_dropout_drops_a_quarter_at_every_position_of_a_word():
     assert np.allclose((dropped == 0).float().mean(0), 0.25, atol=0.01)
     assert dropout(torch.ones(3, 1)).shape == (3, 1)
     assert torch.equal(dropout.eval()(ones), ones)
+    twice = QuarterDropout(2)(ones)
+    assert twice.unique().tolist() == pytest.approx([0, 16 / 9])
+    assert np.allclose((twice > 0).float().mean(0), 9 / 16, atol=0.01)

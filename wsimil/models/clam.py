@@ -50,12 +50,11 @@ class CLAM(AttentionMIL):
         count = min(_EXTREME_TILES, output.attention.shape[-1] // 2)  # so that no tile is in both sets
         if count == 0:
             return output.logits.new_zeros(())
-        against, in_favour = self.instance_heads(output.values).unflatten(-1, (-1, 2)).unbind(-1)
-        margins = (in_favour - against).mT  # (C, N)
-        top, bottom = (
-            margins.take_along_dim(output.attention.topk(count, largest=largest).indices, -1)  # (C, count)
-            for largest in (True, False)
-        )
+        extremes = torch.cat([output.attention.topk(count, largest=largest).indices for largest in (True, False)], -1)
+        chosen = output.values.take_along_dim(extremes.flatten(-2)[..., None], -2)  # each branch's in turn
+        against, in_favour = self.instance_heads(chosen).unflatten(-1, (-1, 2)).unbind(-1)
+        places = torch.arange(chosen.shape[-2], device=chosen.device).view(-1, 2 * count).expand_as(extremes)
+        top, bottom = (in_favour - against).mT.take_along_dim(places, -1).chunk(2, -1)  # (C, count) each
         # The smooth SVM loss log Σ_j exp(t_j − t_b + 1[j≠b]) is softplus(1 ∓ margin) for two outputs.
         as_own = torch.cat([softplus(1 - top), softplus(1 + bottom)], -1).mean(-1)  # (C,)
         is_own = one_hot(label, as_own.shape[-1]).bool()

@@ -1,6 +1,7 @@
 """Parts that models share."""
 
 from collections.abc import Callable
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -8,16 +9,18 @@ from torch import Tensor, nn
 from wsimil.models.products import affine
 
 WIDTH = 512
-_CHUNK = 2048  # tiles
+CHUNK_TILES = 2048
 
 
 def in_chunks(function: Callable[[Tensor], Tensor], tiles: Tensor) -> Tensor:
     """For a function of each tile alone. On a CPU a chunk's intermediate values stay in cache, and their memory is
     used again, where a whole bag's would be fetched from the system, page by page, at every step.
     """
-    if tiles.is_cuda or tiles.shape[:-1].numel() <= _CHUNK:
+    if tiles.is_cuda or tiles.shape[:-1].numel() <= CHUNK_TILES:
         return function(tiles)
-    return torch.cat([function(part) for part in tiles.flatten(0, -2).split(_CHUNK)]).unflatten(0, tiles.shape[:-1])
+    return torch.cat([function(part) for part in tiles.flatten(0, -2).split(CHUNK_TILES)]).unflatten(
+        0, tiles.shape[:-1]
+    )
 
 
 class Tilewise(nn.Sequential):
@@ -36,14 +39,21 @@ class TileLinear(nn.Linear):
 
 
 class QuarterDropout(nn.Module):
-    """Dropout(0.25) from one random byte per number. On a CPU, torch's own spends most of its time drawing."""
+    """Dropout(0.25), so many times over, from one random byte per number.
+
+    On a CPU, torch's own spends most of its time drawing.
+    """
+
+    def __init__(self, times: Literal[1, 2] = 1) -> None:
+        super().__init__()
+        self.kept = 0.75**times  # a whole number of 256ths
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.training or x.is_cuda:
-            return nn.functional.dropout(x, 0.25, self.training)
+            return nn.functional.dropout(x, 1 - self.kept, self.training)
         words = torch.empty((x.numel() + 7) // 8, dtype=torch.int64, device=x.device).random_(-(2**63), None)
-        keep = words.view(torch.uint8)[: x.numel()].view(x.shape).ge_(64)
-        return x * keep.to(x.dtype).div_(0.75)
+        keep = words.view(torch.uint8)[: x.numel()].view(x.shape).ge_(round(256 * (1 - self.kept)))
+        return x * keep.to(x.dtype).div_(self.kept)
 
 
 class Centre(nn.Module):
@@ -120,7 +130,7 @@ class GatedAttention(nn.Module):
         for half in self.gates.weight.data.chunk(2):
             nn.init.xavier_normal_(half)
         self.activation = {"tanh": nn.Tanh, "relu": nn.ReLU}[activation]()
-        self.dropout = QuarterDropout() if dropout else nn.Identity()
+        self.dropout = QuarterDropout(2) if dropout else nn.Identity()
         self.output = scorer(width, branches, bias)
 
     def forward(self, embeddings: Tensor) -> Tensor:
@@ -128,5 +138,4 @@ class GatedAttention(nn.Module):
 
     def _score(self, embeddings: Tensor) -> Tensor:
         content, gate = self.gates(embeddings).chunk(2, dim=-1)  # (N, width) each
-        gated = self.dropout(self.activation(content)) * self.dropout(gate.sigmoid())
-        return self.output(gated)
+        return self.output(self.dropout(self.activation(content) * gate.sigmoid()))  # both gates' dropout in one
