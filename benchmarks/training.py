@@ -60,7 +60,7 @@ def epoch_seconds(tiles: int, bags: int, device: str, setting: Setting) -> list[
 
 def folds_side_by_side(setting: Setting) -> None:
     heading("ABMIL, 5 folds of 10 epochs", "One at a time", "By default", "Ratio")
-    for tiles, bags in ((100, 400), (1000, 60), (10_000, 20)):
+    for tiles, bags in ((100, 400), (500, 100)):
         Path(str(tiles)).mkdir()
         with chdir(str(tiles)):
             _import_bags(bags, tiles, setting.seed)

@@ -58,14 +58,16 @@ def test_slurm_is_taken_at_its_word(machine, monkeypatch):
 @pytest.mark.parametrize(
     ("cores", "folds", "load", "processes"),
     [
-        (64, 5, Load(10**8, 10_000), 5),
-        (2, 5, Load(10**8, 10_000), 3),
-        (2, 10, Load(10**8, 10_000), 2),
-        (1, 5, Load(10**8, 10_000), None),
-        (64, 1, Load(10**8, 10_000), None),
-        (64, 5, Load(10**4, 100), None),  # over before a process has started
-        (64, 5, Load(10**8, 0), None),  # fine-tuning
-        (64, 50, Load(10**8, 10**6), 3),  # 81 GB each, in half of 500
+        (64, 5, Load(10**6, 10**8, 10_000), 5),
+        (2, 5, Load(10**6, 10**8, 10_000), 3),
+        (2, 10, Load(10**6, 10**8, 10_000), 2),
+        (2, 5, Load(10**4, 10**8, 10_000), None),  # two cores share such a step well
+        (64, 5, Load(10**4, 10**8, 10_000), 5),
+        (1, 5, Load(10**6, 10**8, 10_000), None),
+        (64, 1, Load(10**6, 10**8, 10_000), None),
+        (64, 5, Load(100, 10**4, 100), None),  # over before a process has started
+        (64, 5, Load(10**6, 10**8, 0), None),  # fine-tuning
+        (64, 50, Load(10**6, 10**8, 10**6), 3),  # 81 GB each, in half of 500
     ],
 )
 def test_how_many_folds_go_side_by_side(machine, monkeypatch, cores, folds, load, processes):
@@ -80,5 +82,5 @@ def test_each_visible_gpu_gets_one_process(machine, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4, 6,GPU-a1")
     assert parallel.every_gpu("auto") == ["4", "6", "GPU-a1"]
-    counts = [training_processes([Load(1, 1)] * 5, device, None) for device in ("cuda", "cuda:1")]
+    counts = [training_processes([Load(1, 1, 1)] * 5, device, None) for device in ("cuda", "cuda:1")]
     assert (counts[0].at_once, counts[1]) == (3, None)

@@ -46,8 +46,7 @@ def _processes(runs: Sequence[tuple[Options, TrainedRun]], workers: int | None) 
     by_fold = [planned.loads for _, planned in runs]
     if len(runs) < min(max(map(len, by_fold)), worker_count(workers)):
         return None
-    loads = [Load(sum(load.tiles for load in own), max(load.largest_step for load in own)) for own in by_fold]
-    return training_processes(loads, runs[0][0]["device"], workers)
+    return training_processes(list(map(Load.of_all, by_fold)), runs[0][0]["device"], workers)
 
 
 def _train_elsewhere(workers: Workers, runs: Sequence[Options], perturb: bool) -> None:

@@ -29,7 +29,7 @@ from wsimil.store.work import FoldFolder
 from wsimil.training.checkpoint import Checkpoint
 from wsimil.training.fit import Fitter
 from wsimil.training.inference import Predictor
-from wsimil.training.parallel import STEP_TILES, Load
+from wsimil.training.parallel import Load
 from wsimil.training.sources import Source
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class FoldTrainer:
         recipe = self.recipe
         counts = [sum(self.source.headers[key].count for key in bag.slide_ids) for bag in self._bags(fold.train)]
         largest = recipe.bag_size * recipe.batch_size if recipe.bag_size else max(counts)
-        return Load(recipe.epochs * (sum(counts) + STEP_TILES * len(counts)), 0 if recipe.finetune else largest)
+        return Load(recipe.epochs * len(counts), recipe.epochs * sum(counts), 0 if recipe.finetune else largest)
 
     def _bags(self, members: Sequence[Member]) -> list[Bag]:
         return whole_bags(members, self.recipe.patient_bags)
