@@ -13,8 +13,9 @@ install: .venv/.installed
 demo: install
 	$(BIN)/wsimil demo
 
+# Two at a time, since many tests wait for a command that starts on one core. Spinning threads would hold up the other.
 test: install
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2
 
 lint: install
 	$(BIN)/ruff check .

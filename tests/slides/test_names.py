@@ -1,5 +1,6 @@
 """A file whose name is not valid UTF-8 fails alone, and says what to do."""
 
+import logging
 import os
 import shutil
 import sys
@@ -27,7 +28,8 @@ def test_tiling_goes_on_under_shards_and_forgets_it_once_renamed(here):
     assert (report.done, report.skipped, wsimil.status()[0].by_state["failed"]) == (["cafe"], ["a"], {})
 
 
-def test_import_and_predict_go_on(here):
+def test_import_and_predict_go_on(here, caplog):
+    caplog.set_level(logging.CRITICAL, "wsimil")  # pytest-xdist cannot pass on a log with such a name
     write_cohort(here, split=True)
     wsimil.train(epochs=1, device="cpu")
     write_h5(here / "clam/a.h5", features=np.ones((2, 16)))
