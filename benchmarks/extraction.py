@@ -57,9 +57,10 @@ class _Table:
         heading("wsimil", "Tiles/s", "Without start-up", "Limit", "Of the limit", "Peak memory", "Lowest cosine")
         rates = []
         for precision in precisions:
-            limit = product_limit(precision) / operations
+            before = product_limit(precision)
             options = [f"--encoder={encoder}", f"--precision={precision}", *([f"--weights={weights}"] * bool(weights))]
             cost = wsimil_command("extract", "--device=cpu", *options)
+            limit = max(before, product_limit(precision)) / operations  # a slow spell must not flatter wsimil
             steady = self._tiles / float(re.findall(r"tiles\) in ([\d.]+) s", cost.output)[0])
             cosine = lowest_cosine(Path("work/features", encoder).rename(precision), Path("plain"))
             rates.append(self._tiles / cost.seconds)
