@@ -1,7 +1,5 @@
 """The `wsimil` command."""
 
-import atexit
-import gc
 import logging
 import sys
 from collections.abc import Callable
@@ -30,6 +28,7 @@ from wsimil.cli import (
 from wsimil.cli.options import Debug
 from wsimil.cli.output import start_output
 from wsimil.errors import WsimilError, explain
+from wsimil.importing import never_collect_imports
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +82,7 @@ def _root(
 
 def main() -> None:
     start_output()
-    atexit.register(gc.freeze)  # or Python would spend most of a second on collecting what torch has made
+    never_collect_imports()
     try:
         app(prog_name="wsimil")
     except (WsimilError, OSError) as error:
