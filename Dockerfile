@@ -1,7 +1,7 @@
 # docker build --target cpu -t wsimil:cpu .
 # docker build --target cuda -t wsimil:cuda .
 # docs/install.md says how to run them.
-FROM python:3.11-slim AS base
+FROM python:3.14-slim AS base
 
 RUN useradd --create-home --uid 1000 wsimil && install -d -o wsimil -g wsimil /data
 # Weights are kept beside the data, so that they outlive the container.

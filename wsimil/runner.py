@@ -98,7 +98,7 @@ def _record(report: Report, job: SlideJob, future: Future[int | None]) -> bool:
         tiles = future.result()
     except _BusyError:
         return False
-    except (DiskFullError, WorkersError):
+    except DiskFullError, WorkersError:
         raise
     except Exception as error:  # whatever one slide raises, the others still deserve their turn
         report.failed[slide_id] = explain(error)

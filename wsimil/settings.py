@@ -109,7 +109,7 @@ class Recipe:
     centre: bool = True
 
     @classmethod
-    def among(cls, options: Mapping[str, Any]) -> "Recipe":
+    def among(cls, options: Mapping[str, Any]) -> Recipe:
         """From those of the options that are its fields. One that is absent or None takes its default."""
         given = {field.name: options[field.name] for field in fields(cls) if options.get(field.name) is not None}
         kind = MODEL_KINDS.get(given.get("model", cls.model))

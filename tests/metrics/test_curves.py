@@ -14,5 +14,6 @@ def test_curves_equal_scikit_learns(seed):
     recall, precision = precision_recall_curve(truth, scores)
     assert np.trapezoid(precision, recall) == pytest.approx(metrics.average_precision_score(truth, scores))
     assert np.allclose(
-        calibration_curve(truth, scores, 7), calibration.calibration_curve(truth, scores, n_bins=7)[::-1]
+        calibration_curve(truth, scores, 7),
+        calibration.calibration_curve(truth, scores, n_bins=7, strategy="uniform")[::-1],
     )

@@ -35,7 +35,7 @@ class StageStatus:
     by_state: dict[str, dict[str, str]]
 
     @classmethod
-    def of(cls, stage: str, name: str, is_running: bool, verdicts: Iterable[tuple[str, Verdict]]) -> "StageStatus":
+    def of(cls, stage: str, name: str, is_running: bool, verdicts: Iterable[tuple[str, Verdict]]) -> StageStatus:
         by_state: dict[str, dict[str, str]] = {state: {} for state in STATES}
         for item, (state, reason) in verdicts:
             by_state[state][item] = reason

@@ -22,7 +22,7 @@ if TYPE_CHECKING:  # it brings scipy, which takes longer to load than a heatmap 
 
 class OnTiles(NamedTuple):
     is_tumour: np.ndarray
-    lesions: "Lesions | None"
+    lesions: Lesions | None
     uncovered: float  # the tumour's area outside every tile, in level-0 pixels
 
 

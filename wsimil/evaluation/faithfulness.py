@@ -41,7 +41,7 @@ def removal_results(fold: FinishedFold, work: Work, device: str) -> SlideResults
 
     percent_if_right = np.array([100 if bag.likeliest == bag.label else np.nan for bag, *_ in bags])
     random_logits, random_curves = logits[:, len(scores) :], curves[:, len(scores) :]
-    arrays = {"random/curves": random_curves}
+    arrays: dict[str, np.ndarray] = {"random/curves": random_curves}
     for index, score in enumerate(scores):
         arrays[f"{score}/curves"] = curves[:, index]
         arrays[f"{score}/aupc"] = percent_if_right * aupc(curves[:, index])

@@ -60,7 +60,7 @@ class FeaturesImport:
         for slide_id in changed:
             try:
                 features = read_incoming(self._sources[slide_id], with_features=True).features
-            except (WsimilError, OSError):
+            except WsimilError, OSError:
                 continue  # its own job reports it
             assert features is not None
             self._require_same_features(slide_id, fingerprint(features))

@@ -37,7 +37,7 @@ class Placer:
     @classmethod
     def asked(
         cls, slide_ids: Collection[str], work: Work, slides: PathLike | None, mpp: object, tile_side: int | None
-    ) -> "Placer":
+    ) -> Placer:
         """The default folder of slides counts only if it has them all."""
         found = None
         if slides is not None:

@@ -23,7 +23,7 @@ def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
 
 def mean_of_defined(values: np.ndarray | list[np.ndarray]) -> np.ndarray:
     """Over the first axis."""
-    return ratio(np.nansum(values, axis=0), (~np.isnan(values)).sum(axis=0))
+    return ratio(np.nansum(values, axis=0), (~np.isnan(np.asarray(values))).sum(axis=0))
 
 
 def weighted_mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -55,11 +55,11 @@ class MILModel(nn.Module, ABC):
     def loss_of(self, output: BagOutput, label: Tensor) -> Tensor:
         return cross_entropy(output.logits, label)
 
-    def first_stage(self) -> "MILModel | None":
+    def first_stage(self) -> MILModel | None:
         """A fresh model that has to be trained, and given to `continue_from`, before this one can be."""
         return None
 
-    def continue_from(self, first: "MILModel", training_bags: Iterable[Tensor]) -> None:
+    def continue_from(self, first: MILModel, training_bags: Iterable[Tensor]) -> None:
         """Take what is needed from the trained first stage."""
 
     def after_step(self, progress: float) -> None:

@@ -36,7 +36,7 @@ class Roles:
     by_group: Mapping[str, str | None]  # None where only the user can say
     otherwise: str | None = None
 
-    def with_given(self, groups: Mapping[str, str] | None) -> "Roles":
+    def with_given(self, groups: Mapping[str, str] | None) -> Roles:
         given = {folded(group): folded(role).replace("tumour", "tumor") for group, role in (groups or {}).items()}
         for group, role in given.items():
             require_choice(f"--group {group}:", role, (self.wanted, "exclude", "ignore"))

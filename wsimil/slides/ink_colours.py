@@ -53,7 +53,7 @@ def _in_bands(hue: np.ndarray, saturation: np.ndarray, stained: np.ndarray) -> d
         bits[name] |= 1 << number
         for table, (low, high) in zip(tables, band, strict=True):
             table[low : high + 1] |= 1 << number
-    found = cv2.bitwise_and(cv2.LUT(hue, tables[0]), cv2.LUT(saturation, tables[1]))
+    found: np.ndarray = cv2.bitwise_and(cv2.LUT(hue, tables[0]), cv2.LUT(saturation, tables[1]))
     return {name: np.logical_and(np.bitwise_and(found, own), stained).view(np.uint8) for name, own in bits.items()}
 
 

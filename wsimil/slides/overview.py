@@ -27,7 +27,7 @@ class Overview:
     unread: list[Square] = field(default_factory=list)  # damaged on every level, and shown as background
     corner: tuple[int, int] = (0, 0)
 
-    def reduced(self, factor: int) -> "Overview":
+    def reduced(self, factor: int) -> Overview:
         if factor == 1:
             return self
         # A whole number of cells, so that the scale stays exact out to the far corner.

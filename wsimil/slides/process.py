@@ -11,7 +11,7 @@ from wsimil.workers.pipes import Child, messages, send
 
 ARGUMENTS = ["-m", "wsimil.slides.formats.server"]
 
-_idle: list["ReaderProcess"] = []
+_idle: list[ReaderProcess] = []
 
 
 class ReaderDiedError(Exception):
@@ -25,7 +25,7 @@ class ReaderProcess:
         self._child = Child(ARGUMENTS, {"OMP_NUM_THREADS": "1"})
 
     @staticmethod
-    def take() -> "ReaderProcess":
+    def take() -> ReaderProcess:
         try:
             return _idle.pop()
         except IndexError:

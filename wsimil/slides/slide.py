@@ -90,7 +90,7 @@ class Slide:
             reader = ReaderProcess() if fresh else ReaderProcess.take()
             try:
                 facts = reader.call("open", self.path.absolute(), self._tiff.needs_tifffile)
-            except (WsimilError, OSError):
+            except WsimilError, OSError:
                 reader.give_back()
                 raise
         try:

@@ -88,7 +88,7 @@ def tile(
     return report
 
 
-def _regions(place: Path, slides: dict[str, Path], groups: Mapping[str, str] | None) -> "Regions":
+def _regions(place: Path, slides: dict[str, Path], groups: Mapping[str, str] | None) -> Regions:
     from wsimil.slides.regions import Regions  # with shapely, which segmentation need not wait for
 
     return Regions(place, slides, groups)

@@ -33,7 +33,7 @@ class JpegPage:
     lengths: np.ndarray
     preamble: bytes
 
-    def cropped(self, size: tuple[int, int]) -> "JpegPage | None":
+    def cropped(self, size: tuple[int, int]) -> JpegPage | None:
         return replace(self, size=size) if size[0] <= self.size[0] and size[1] <= self.size[1] else None
 
     def stream(self, file: BinaryIO, row: int, column: int) -> bytes:
@@ -74,7 +74,7 @@ def survey_tiff(path: Path) -> TiffSurvey:
             )
             found = [_jpeg_page(page, tiff.filehandle.size, path) for page in pages]
             return TiffSurvey([page for page in found if page], not _suits_openslide(pages))
-    except (WsimilError, OSError):
+    except WsimilError, OSError:
         raise
     except Exception:  # tifffile passes on whatever a broken tag makes its parser raise
         return TiffSurvey()  # OpenSlide has the last word on what is a slide

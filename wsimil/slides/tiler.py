@@ -38,7 +38,7 @@ class Tiler:
     given_mpp: GivenMpp
     mpp_tolerance: float
     allow_upsampling: bool
-    regions: "Regions | None" = None
+    regions: Regions | None = None
 
     def tile(self, slide_id: str, path: Path, advance: Advance) -> int:
         """Write a slide's tiles file and preview, and return its number of tiles."""

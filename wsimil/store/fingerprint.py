@@ -15,7 +15,7 @@ class Fingerprint:
     def __init__(self) -> None:
         self._hash = hashlib.sha256()
 
-    def add(self, *parts: str | bytes | np.ndarray) -> "Fingerprint":
+    def add(self, *parts: str | bytes | np.ndarray) -> Fingerprint:
         for part in parts:
             if isinstance(part, str):
                 self._hash.update(part.encode(errors="surrogateescape") + b"\0")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import h5py
 import numpy as np
@@ -20,8 +20,6 @@ from wsimil.store.atomic import replacing
 FORMAT_VERSION = 1
 _WSIMIL_VERSION = version("wsimil")
 READ_ERRORS = (OSError, KeyError, RuntimeError, TypeError, ValueError)  # h5py maps HDF5's errors to all of these
-
-T = TypeVar("T")
 
 
 class DamagedFileError(WsimilError):
@@ -125,7 +123,7 @@ def open_checked(path: Path) -> Iterator[h5py.File]:
         yield file
 
 
-def if_readable(reader: Callable[[Path], T], path: Path) -> T | None:
+def if_readable[T](reader: Callable[[Path], T], path: Path) -> T | None:
     """What `reader` finds, or None where the work has to be done (again)."""
     try:
         return reader(path)
@@ -142,7 +140,7 @@ def write_record(node: h5py.HLObject, record: Any) -> None:
             node.attrs[name] = json.dumps(value) if isinstance(value, dict | list) else value
 
 
-def read_record(node: h5py.HLObject, record_type: type[T]) -> T:
+def read_record[T](node: h5py.HLObject, record_type: type[T]) -> T:
     values = {}
     for field in dataclasses.fields(record_type):  # type: ignore[arg-type]
         value = node.attrs[field.name]

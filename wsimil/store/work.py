@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from wsimil.errors import WsimilError, listing, require
 from wsimil.names import folder_name, slide_id_of
@@ -12,7 +11,6 @@ from wsimil.store.hdf5 import if_readable
 from wsimil.store.tiles import TilesOrigin
 
 PathLike = str | os.PathLike[str]
-Header = TypeVar("Header")
 
 
 def as_paths(places: PathLike | Iterable[PathLike]) -> list[Path]:
@@ -28,12 +26,14 @@ def slide_files(folder: Path) -> dict[str, Path]:
     return {slide_id_of(path.name, (".h5",)): path for path in sorted(folder.glob("[!.]*.h5"))}
 
 
-def slide_headers(reader: Callable[[Path], Header], folder: Path) -> dict[str, Header | None]:
+def slide_headers[Header](reader: Callable[[Path], Header], folder: Path) -> dict[str, Header | None]:
     """By slide id, with None for a damaged file."""
     return {slide_id: if_readable(reader, path) for slide_id, path in slide_files(folder).items()}
 
 
-def kept_headers(reader: Callable[[Path], Header], folder: Path, redone: Container[str] = ()) -> dict[str, Header]:
+def kept_headers[Header](
+    reader: Callable[[Path], Header], folder: Path, redone: Container[str] = ()
+) -> dict[str, Header]:
     """Those of the slides whose files are neither damaged nor about to be `redone`."""
     return {key: header for key, header in slide_headers(reader, folder).items() if header and key not in redone}
 

@@ -27,7 +27,7 @@ class Load:
     largest_step: int  # in tiles; 0 if its memory cannot be told
 
     @classmethod
-    def of_all(cls, loads: Sequence["Load"]) -> "Load":
+    def of_all(cls, loads: Sequence[Load]) -> Load:
         largest = [load.largest_step for load in loads]
         steps, tiles = sum(load.steps for load in loads), sum(load.tiles for load in loads)
         return cls(steps, tiles, max(largest, default=0) if all(largest) else 0)

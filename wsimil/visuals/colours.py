@@ -24,7 +24,7 @@ class Scale:
     high: float
 
     @classmethod
-    def shared(cls, fold: FinishedFold, score: str, target: int) -> "Scale":
+    def shared(cls, fold: FinishedFold, score: str, target: int) -> Scale:
         """One for all of a model's slides, set by the strongest tiles of its test slides."""
         every = fold.tile_scores(fold.predictions.slides)
         by_slide = (tile_score(tiles, score, target, across_slides=True) for tiles in every)

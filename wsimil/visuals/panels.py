@@ -20,7 +20,7 @@ class Frame:
     size: tuple[int, int]
 
     @classmethod
-    def around(cls, scored: ScoredSlide, room: tuple[int, int]) -> "Frame":
+    def around(cls, scored: ScoredSlide, room: tuple[int, int]) -> Frame:
         """The largest view of the tiles that fits the room. Most of a scan is bare glass."""
         low, high = scored.coords.min(0), scored.coords.max(0) + scored.side
         margin = _MARGIN * (high - low).max() + scored.side / 2
@@ -45,7 +45,7 @@ def heat_panel(scored: ScoredSlide, frame: Frame, tissue: np.ndarray | None) -> 
         shade_at[top:bottom, left:right] = shade
     if tissue is None:
         return np.vstack([over(BARE_TILE, palette), (255, 255, 255)]).astype(np.uint8)[shade_at]
-    grey = cv2.convertScaleAbs(
+    grey: np.ndarray = cv2.convertScaleAbs(
         cv2.cvtColor(tissue, cv2.COLOR_RGB2GRAY), None, _TISSUE_CONTRAST, 255 * (1 - _TISSUE_CONTRAST)
     )
     # One look-up by shade and grey, where blending a million pixels would take longer than all the rest.

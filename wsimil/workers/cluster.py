@@ -18,9 +18,12 @@ from distributed import Client, KilledWorker, get_worker
 
 from wsimil.errors import WsimilError, first_line, portable
 from wsimil.resources import limit_own_share
-from wsimil.workers.contract import T, Workers, WorkersError
+from wsimil.workers.contract import Workers, WorkersError
+from wsimil.workers.tls import isolate_tls_errors
 
 log = logging.getLogger(__name__)
+
+isolate_tls_errors()  # on import, since that is all that the scheduler does with this module
 
 _CONNECT_SECONDS = 4
 _MOST_AT_ONCE = 256  # each holds a lease here, which is an open file
@@ -40,7 +43,7 @@ class Cluster(Workers):
         if not self._client.nthreads():
             log.warning("The scheduler at %s has no workers yet. Waiting for them.", address)
 
-    def call(self, task: Callable[[], T]) -> T:
+    def call[T](self, task: Callable[[], T]) -> T:
         # As bytes, so that nothing but a worker that runs it has to import torch.
         arguments = pickle.dumps(task), version("wsimil"), self._folder, self._one_each
         try:
@@ -98,7 +101,7 @@ def _connected(address: str) -> Client:
         ) from error
 
 
-_warnings: "SimpleQueue[logging.LogRecord]" = SimpleQueue()
+_warnings: SimpleQueue[logging.LogRecord] = SimpleQueue()
 _collector = QueueHandler(_warnings)
 _collector.setLevel(logging.WARNING)
 _importing, _alone = threading.Lock(), threading.Lock()

@@ -3,12 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
-from typing import Self, TypeVar
+from typing import Self
 
 from wsimil.errors import WsimilError
 from wsimil.workers.threads import thread_pool
-
-T = TypeVar("T")
 
 
 class WorkersError(WsimilError):
@@ -21,13 +19,13 @@ class Workers(ABC):
     at_once: int  # how many calls keep them busy
 
     @abstractmethod
-    def call(self, task: Callable[[], T]) -> T:
+    def call[T](self, task: Callable[[], T]) -> T:
         """Run a picklable task on one of them. Its result, error and warnings come back as if it had run here."""
 
     @abstractmethod
     def close(self) -> None: ...
 
-    def each(self, tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
+    def each[T](self, tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
         """The results in the order of their arrival, up to the first error."""
         with thread_pool(self.at_once) as pool:
             for future in as_completed([pool.submit(self.call, task) for task in tasks]):

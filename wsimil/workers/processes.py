@@ -10,7 +10,7 @@ from itertools import count
 from typing import Any
 
 from wsimil.errors import WsimilError
-from wsimil.workers.contract import T, Workers
+from wsimil.workers.contract import Workers
 from wsimil.workers.pipes import Child, messages, send
 
 
@@ -23,7 +23,7 @@ class Processes(Workers):
         self._started: dict[int, _Process] = {}
         self._choosing, self._is_closed = threading.Lock(), False
 
-    def call(self, task: Callable[[], T]) -> T:
+    def call[T](self, task: Callable[[], T]) -> T:
         pickled = pickle.dumps(task)
         with self._choosing:
             if self._is_closed:

@@ -32,7 +32,7 @@ class SlideFacts:
 class SlideFile(Protocol):
     facts: SlideFacts
 
-    def read(self, corner: tuple[int, int], level: int, side: int) -> "Image":
+    def read(self, corner: tuple[int, int], level: int, side: int) -> Image:
         """A square of `side` level pixels whose top-left `corner` is in level-0 pixels, as RGB or RGBA."""
 
 

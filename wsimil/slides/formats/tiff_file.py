@@ -38,7 +38,7 @@ class TiffFile:
         self._cache: OrderedDict[tuple[int, int], np.ndarray] = OrderedDict()
         try:
             self._open(path)
-        except (WsimilError, OSError):
+        except WsimilError, OSError:
             raise
         except Exception as error:  # tifffile passes on whatever a broken tag makes its parser raise
             raise unreadable(path, error) from error
@@ -54,7 +54,7 @@ class TiffFile:
             all(map(self._holds, self._levels[0])),
             f"{path} keeps some of its channels in other files. Convert it to a single OME-TIFF.",
         )
-        first, channels = series.keyframe, series.sizes.get("channel", 1)
+        first, channels = series.keyframe, series.sizes.get("C", 1)
         _require_colour(path, first, channels)
         if len(series.pages) != channels:
             raise not_colour(path, "a stack of several images")
