@@ -27,6 +27,16 @@ def here(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.fixture
+def through_onednn(monkeypatch):
+    """Takes the route of CPUs with AVX-512 on any that can run it."""
+    import torch
+
+    from wsimil.features.fusion import can_fuse
+
+    monkeypatch.setattr("wsimil.models.products._HAS_AVX512", can_fuse(torch.float32))
+
+
 @pytest.fixture(scope="session")
 def tiny_encoder(tmp_path_factory):
     """The arguments of `extract` for a small ResNet with random weights."""

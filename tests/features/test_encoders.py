@@ -184,6 +184,7 @@ def test_optimising_does_not_change_what_a_model_computes(name, dtype, tolerance
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 0.03)])
+@pytest.mark.usefixtures("through_onednn")
 @pytest.mark.parametrize(
     "variant",
     [

@@ -4,6 +4,8 @@ from torch.nn.functional import linear
 
 from wsimil.models.products import affine, matmul
 
+pytestmark = pytest.mark.usefixtures("through_onednn")
+
 
 def assert_same_with_gradients(function, reference, *inputs):
     exact = [values.double().requires_grad_() for values in inputs]

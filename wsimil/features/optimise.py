@@ -8,6 +8,7 @@ from torch.fx.experimental.optimization import fuse as fold_batch_norm
 
 from wsimil.features import transformer
 from wsimil.features.fusion import can_fuse, fuse_convolutions
+from wsimil.models.products import onednn_is_faster
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ def optimised(model: nn.Module, device: torch.device, dtype: torch.dtype, batch_
         return fuse_convolutions(model, batch_size)  # these ignore autocast, and keep their weights' dtype
     for name in exact:
         model.set_submodule(name, _InFloat32(model.get_submodule(name), dtype))
-    for block in blocks if use_onednn else ():
+    for block in blocks if use_onednn and onednn_is_faster() else ():
         transformer.pack_linears(block, batch_size * _USUAL_TOKENS)
         if dtype == torch.bfloat16:
             transformer.attend_by_products(block)

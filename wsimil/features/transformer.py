@@ -48,7 +48,7 @@ def fold_layer_scales(block: Block) -> None:
 
 
 def pack_linears(block: Block, rows: int) -> None:
-    """On AMD's CPUs oneDNN's float32 product is twice as fast as torch's default, and it takes GELU along."""
+    """For oneDNN's product, which takes GELU along."""
     mlp = block.mlp
     if type(mlp) is Mlp and _is_exact_gelu(mlp.act) and type(first := mlp.fc1) is nn.Linear:
         mlp.set_submodule("fc1", _PackedLinear(first, rows, "gelu"))

@@ -1,4 +1,4 @@
-"""Matrix products through oneDNN, which on AMD's CPUs is over twice as fast as torch's default."""
+"""Matrix products through oneDNN, where that is faster than torch's default."""
 
 from typing import Any
 
@@ -6,11 +6,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear, pad
 
-_HAS_KERNELS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+_HAS_AVX512 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _SMALLEST = 64  # along any side; below it, the call costs more than it saves
 # oneDNN compiles and keeps a kernel for each shape, and every bag has its own size. Padded, they share a few.
 _ROW_STEP = 32
 _MOST_ROWS = 2048
+
+
+def onednn_is_faster() -> bool:
+    """On AMD's CPUs it is twice as fast as the default with AVX-512, and a fifth slower with AVX2."""
+    return _HAS_AVX512
 
 
 def affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -36,7 +41,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 
 def _suits(x: Tensor, weight: Tensor, rows: int) -> bool:
     is_plain = x.is_cpu and x.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return _HAS_KERNELS and is_plain and min(rows, *weight.shape[-2:]) >= _SMALLEST
+    return onednn_is_faster() and is_plain and min(rows, *weight.shape[-2:]) >= _SMALLEST
 
 
 class _Affine(torch.autograd.Function):
