@@ -2,14 +2,12 @@
 
 import argparse
 import logging
-import secrets
-import sys
 import tempfile
 from contextlib import chdir
 from pathlib import Path
 
 from benchmarks import commands, extraction, machine, reading, removal, tiling, training
-from benchmarks.setting import Setting
+from benchmarks.setting import Setting, absolute, add_peer_options
 
 SECTIONS = {
     "tile": tiling.beside_clam,
@@ -28,12 +26,9 @@ SECTIONS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
-    parser.add_argument("--clam", type=_absolute, help="a checkout of mahmoodlab/CLAM")
-    parser.add_argument("--trident", type=_absolute, help="a checkout of mahmoodlab/TRIDENT")
-    parser.add_argument("--peer-python", type=_absolute, default=sys.executable, help="has the peers' dependencies")
-    parser.add_argument("--slides", type=_absolute, nargs="+", help="to read and encode, in place of drawn ones")
-    parser.add_argument("--large", type=_absolute, help="a slide to tile, in place of a drawn one")
-    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="default: a new one")
+    parser.add_argument("--slides", type=absolute, nargs="+", help="to read and encode, in place of drawn ones")
+    parser.add_argument("--large", type=absolute, help="a slide to tile, in place of a drawn one")
+    add_peer_options(parser)
     args = parser.parse_args()
     logging.getLogger("wsimil").setLevel(logging.ERROR)
     print(f"{machine.description()}; seed {args.seed}")
@@ -43,10 +38,6 @@ def main() -> None:
             with tempfile.TemporaryDirectory(dir=scratch) as own, chdir(own):
                 print(f"\n## {name}", flush=True)
                 SECTIONS[name](setting)
-
-
-def _absolute(text: str) -> Path:
-    return Path(text).absolute()  # not resolved: a virtual environment's Python is a link
 
 
 main()

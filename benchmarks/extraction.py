@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 
 import wsimil
-from benchmarks import plain
-from benchmarks.bags import lowest_cosine, tiles_in
+from benchmarks import peers, plain
+from benchmarks.bags import lowest_cosine
 from benchmarks.machine import operations_a_tile, product_limit
 from benchmarks.setting import Setting
 from benchmarks.slides import link_slides, write_slide
@@ -29,13 +29,9 @@ def resnet50(setting: Setting) -> None:
     table = _Table("resnet50", None, _FLOATS + ["int8"] * can_fuse(torch.float32))
     if setting.clam:
         for batch_size in _CLAM_BATCH_SIZES:
-            table.add_peer(f"CLAM, batch {batch_size}", *_clam(setting, batch_size, "resnet50_trunc"))
+            table.add_peer(f"CLAM, batch {batch_size}", *peers.clam(setting, "resnet50", None, "cpu", batch_size))
     if setting.trident:
-        flags = "--segmenter otsu --patch_encoder resnet50 --mag 20 --patch_size 256 --gpus -1"
-        folders = ("--wsi_dir", Path("slides").absolute(), "--job_dir", Path("trident").absolute())
-        script = (setting.peer_python, "run_batch_of_slides.py", *folders, *flags.split())
-        *_, cost = (timed(*script, "--task", task, cwd=setting.trident) for task in ("seg", "coords", "feat"))
-        table.add_peer("TRIDENT", cost, None, tiles_in(next(Path("trident").glob("*/features_resnet50"))))
+        table.add_peer("TRIDENT", *peers.trident(setting, "resnet50", None, "cpu"))
 
 
 def vit(setting: Setting) -> None:
@@ -43,7 +39,7 @@ def vit(setting: Setting) -> None:
     weights = random_weights("uni", setting.seed)
     table = _Table("uni", weights, _FLOATS)
     if setting.clam:
-        table.add_peer("CLAM, batch 4", *_clam(setting, 4, "uni_v1", UNI_CKPT_PATH=weights))
+        table.add_peer("CLAM, batch 4", *peers.clam(setting, "uni", weights, "cpu", 4))
 
 
 class _Table:
@@ -70,20 +66,7 @@ class _Table:
         heading("Other", "Tiles/s", "Peak memory", *(f"wsimil in {name}" for name in precisions), "Lowest cosine")
         self.add_peer("Plain code", baseline, Path("plain"))
 
-    def add_peer(self, name: str, cost: Cost, features: Path | None, tiles: int | None = None) -> None:
-        """Its cosine is to wsimil's default, where it has the same tiles."""
-        rate, cosine = (tiles or self._tiles) / cost.seconds, features and f"{lowest_cosine(self._own, features):.4f}"
-        row(name, f"{rate:.1f}", f"{cost.peak_gb:.2f} GB", *(f"{own / rate:.1f}x" for own in self._rates), cosine or "")
-
-
-def _clam(setting: Setting, batch_size: int, model: str, **environment: object) -> tuple[Cost, Path]:
-    """It encodes wsimil's own tile files."""
-    here, slides = Path.cwd(), sorted(Path("slides").iterdir())
-    if not Path("patches").exists():
-        Path("patches").symlink_to("work/tiles")
-    Path("slides.csv").write_text("\n".join(["slide_id", *(path.name for path in slides)]))
-    out = here / f"clam-{batch_size}"
-    inputs = ("--data_h5_dir", here, "--data_slide_dir", here / "slides", "--csv_path", here / "slides.csv")
-    options = ("--feat_dir", out, "--slide_ext", slides[0].suffix, "--batch_size", batch_size, "--model_name", model)
-    cost = timed(setting.peer_python, "extract_features_fp.py", *inputs, *options, cwd=setting.clam, **environment)
-    return cost, out / "h5_files"
+    def add_peer(self, name: str, cost: Cost, features: Path) -> None:
+        """Its cosine is to wsimil's default."""
+        rate, cosine = self._tiles / cost.seconds, f"{lowest_cosine(self._own, features):.4f}"
+        row(name, f"{rate:.1f}", f"{cost.peak_gb:.2f} GB", *(f"{own / rate:.1f}x" for own in self._rates), cosine)

@@ -14,6 +14,7 @@ from wsimil.features.fusion import can_fuse
 from wsimil.resources import worker_count
 
 _ROWS, _INNER, _COLUMNS = 768, 1024, 1024  # large enough to keep the multipliers busy, small enough for the cache
+_GPU_SIDE = 16_384
 _SECONDS = 1.5
 
 
@@ -27,9 +28,16 @@ def product_limit(precision: str) -> float:
     """Operations a second, with every core at a product of its own, by the fastest of torch's routes."""
     threads, cores = torch.get_num_threads(), worker_count(None)
     with ThreadPoolExecutor(cores, initializer=partial(use_cores, 1)) as pool:
-        rates = [sum(pool.map(_rate, routes)) for routes in zip(*map(_routes, [precision] * cores), strict=True)]
+        each_route = zip(*map(_routes, [precision] * cores), strict=True)
+        rates = [sum(pool.map(_calls_a_second, products)) for products in each_route]
     use_cores(threads)
-    return max(rates)
+    return 2 * _ROWS * _INNER * _COLUMNS * max(rates)
+
+
+def gpu_product_limit(device: torch.device) -> float:
+    """Operations a second in float16, for long enough that the GPU settles at its power limit."""
+    x = torch.randn(_GPU_SIDE, _GPU_SIDE, dtype=torch.float16, device=device)
+    return 2 * _GPU_SIDE**3 * _calls_a_second(lambda: (x @ x)[0, 0].item())
 
 
 @torch.no_grad()
@@ -57,10 +65,10 @@ def _routes(precision: str) -> list[Callable[[], object]]:
     return routes
 
 
-def _rate(product: Callable[[], object]) -> float:
+def _calls_a_second(product: Callable[[], object]) -> float:
     product()
     started, count = time.perf_counter(), 0
     while (seconds := time.perf_counter() - started) < _SECONDS:
         product()
         count += 1
-    return 2 * _ROWS * _INNER * _COLUMNS * count / seconds
+    return count / seconds

@@ -10,6 +10,7 @@ import torch
 
 import wsimil
 from benchmarks.bags import WIDTH, grid, write_bags
+from benchmarks.peers import seeing
 from benchmarks.setting import Setting
 from benchmarks.timing import heading, in_turns, row, seconds_of, timed, wsimil_command
 from wsimil.model_table import MODEL_KINDS
@@ -18,22 +19,26 @@ from wsimil.resources import reusing_memory, worker_count
 from wsimil.settings import Recipe
 from wsimil.workers.processes import Processes
 
-_EPOCHS = 4
+Sizes = tuple[tuple[int, int], ...]  # tiles in a bag, and bags
+
+_SIZES = ((1000, 60), (10_000, 10), (40_000, 4))
 _STEP_SECONDS = 2
 _LEAST_STEPS = 3
 
 
-def epoch_beside_clam(setting: Setting) -> None:
+def epoch_beside_clam(
+    setting: Setting, device: str = "cpu", sizes: Sizes = _SIZES, epochs: int = 4, rounds: int = 3
+) -> None:
     heading("CLAM-SB, an epoch", "wsimil", "CLAM", "Ratio")
-    for tiles, bags in ((1000, 60), (10_000, 10), (40_000, 4)):
+    for tiles, bags in sizes:
         Path(str(tiles)).mkdir()
         with chdir(str(tiles)):
-            own, *clam = epoch_seconds(tiles, bags, "cpu", setting)
+            own, *clam = _epoch_seconds(tiles, bags, device, setting, epochs, rounds)
         compared = (f"{clam[0]:.2f} s", f"{clam[0] / own:.1f}x") if clam else ("", "")
         row(f"{bags} bags of {tiles:,} tiles", f"{own:.2f} s", *compared)
 
 
-def epoch_seconds(tiles: int, bags: int, device: str, setting: Setting) -> list[float]:
+def _epoch_seconds(tiles: int, bags: int, device: str, setting: Setting, epochs: int, rounds: int) -> list[float]:
     """wsimil's, and CLAM's if it is there. Both validate on two more bags."""
     _import_bags(bags + 4, tiles, setting.seed)
     lines, sides = (
@@ -44,18 +49,17 @@ def epoch_seconds(tiles: int, bags: int, device: str, setting: Setting) -> list[
 
     def own() -> float:
         train = partial(wsimil.train, model="clam-sb", device=device, overwrite=True)
-        short, long = (seconds_of(partial(train, epochs=epochs)) for epochs in (1, _EPOCHS))
-        return (long - short) / (_EPOCHS - 1)
+        _, short, long = (seconds_of(partial(train, epochs=count)) for count in (1, 1, epochs))  # the first warms up
+        return (long - short) / (epochs - 1)
 
     def clam() -> float:
         script = Path(__file__).with_name("clam_epoch.py")
-        hidden = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
-        cost = timed(setting.peer_python, script, Path.cwd(), _EPOCHS, PYTHONPATH=setting.clam, **hidden)
+        cost = timed(setting.peer_python, script, Path.cwd(), epochs, PYTHONPATH=setting.clam, **seeing(device))
         return float(cost.output.split()[-1])
 
     if setting.clam:
         wsimil.export("clam", format="clam")
-    return in_turns(own, *[clam] * bool(setting.clam))
+    return in_turns(own, *[clam] * bool(setting.clam), rounds=rounds)
 
 
 def folds_side_by_side(setting: Setting) -> None:
