@@ -24,18 +24,19 @@ def int8_convolutions(model: fx.GraphModule) -> list[fx.Node]:
 def measure_ranges(model: fx.GraphModule, batches: Iterable[Tensor]) -> Ranges:
     """The mean of the batches' extremes: to clip a rare value costs less than a coarse grid does."""
     watched = {node.name for conv in int8_convolutions(model) for node in (conv, *conv.all_input_nodes)}
-    extremes: dict[str, list[Tensor]] = {name: [] for name in sorted(watched)}
+    extremes: dict[str, list[tuple[float, float]]] = {name: [] for name in sorted(watched)}
 
     class Watcher(fx.Interpreter):
         def run_node(self, node: fx.Node) -> Any:
             values = super().run_node(node)
             if node.name in watched:
-                extremes[node.name].append(torch.stack([values.amin().clamp(max=0), values.amax().clamp(min=0)]))
+                # Not as tensors: kept among the large ones, they would stop the heap from using those again.
+                extremes[node.name].append((min(values.amin().item(), 0), max(values.amax().item(), 0)))
             return values
 
     for batch in batches:
         Watcher(model).run(batch)
-    return {name: torch.stack(pairs).mean(0).tolist() for name, pairs in extremes.items()}
+    return {name: torch.tensor(pairs, dtype=torch.float32).mean(0).tolist() for name, pairs in extremes.items()}
 
 
 def quantised(model: nn.Module, ranges: Ranges) -> fx.GraphModule:
