@@ -1,8 +1,10 @@
 """Training on random bags of 1,024-wide features: an epoch beside CLAM's, folds side by side, each model's step."""
 
 import statistics
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import psutil
@@ -15,9 +17,8 @@ from benchmarks.setting import Setting
 from benchmarks.timing import heading, in_turns, row, seconds_of, timed, wsimil_command
 from wsimil.model_table import MODEL_KINDS
 from wsimil.models.registry import build_model
-from wsimil.resources import reusing_memory, worker_count
+from wsimil.resources import reusing_memory
 from wsimil.settings import Recipe
-from wsimil.workers.processes import Processes
 
 Sizes = tuple[tuple[int, int], ...]  # tiles in a bag, and bags
 
@@ -77,8 +78,9 @@ def steps(_: Setting) -> None:
     sizes = (1000, 10_000, 100_000)
     heading("A step", *(f"{tiles:,} tiles" for tiles in sizes))
     for name in MODEL_KINDS:
-        with Processes([""], worker_count(None)) as fresh:
-            costs = fresh.call(partial(_step_costs, name, sizes))
+        # In the main thread, as in `train`: glibc gives another thread's memory back regardless.
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+            costs = fresh.submit(_step_costs, name, sizes).result()
         row(name, *(f"{1000 * seconds:,.0f} ms, {gb:.2f} GB" for seconds, gb in costs))
 
 
