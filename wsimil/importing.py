@@ -4,17 +4,6 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_stay_frozen = False
-
-
-def never_collect_imports() -> None:
-    """For a process of wsimil's own, which would spend most of a second on them at its exit.
-
-    What it makes later must still be collected: HDF5 can crash at exit over an object that was left open.
-    """
-    global _stay_frozen
-    _stay_frozen = True
-
 
 @contextmanager
 def without_collections() -> Iterator[None]:
@@ -27,6 +16,5 @@ def without_collections() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
-        if not _stay_frozen:
-            gc.unfreeze()  # which has put them all in the oldest generation
+        gc.unfreeze()  # which has put them all in the oldest generation
         gc.enable()

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import wsimil
-from tests.builders import GLASS, attributes, read_h5, tissue_image, write_slide
+from tests.builders import GLASS, add_slides, attributes, options_of, read_h5, run_cli, tissue_image, write_slide
 from wsimil import WsimilError
 from wsimil.features.engine import Engine
 
@@ -108,3 +108,11 @@ def test_a_failure_in_mid_slide_leaves_no_file_and_spares_the_rest(here, extract
 def test_wrong_calls(extract, options, message):
     with pytest.raises(WsimilError, match=message):
         extract(**options)
+
+
+def test_the_command_prints_nothing_but_its_progress_and_result(here, tiny_encoder):
+    add_slides(here, 1, 512)
+    wsimil.tile()
+    result = run_cli("extract", *options_of(tiny_encoder))
+    assert result.returncode == 0 and result.stdout.startswith("Encoded 1 slide")
+    assert [line for line in result.stderr.splitlines() if not line.startswith("extract: ")] == []

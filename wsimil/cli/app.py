@@ -28,7 +28,6 @@ from wsimil.cli import (
 from wsimil.cli.options import Debug
 from wsimil.cli.output import start_output
 from wsimil.errors import WsimilError, explain
-from wsimil.importing import never_collect_imports
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +81,6 @@ def _root(
 
 def main() -> None:
     start_output()
-    never_collect_imports()
     try:
         app(prog_name="wsimil")
     except (WsimilError, OSError) as error:
