@@ -69,6 +69,12 @@ def test_the_hub_is_asked_only_for_files_and_only_once(hub, tiny_encoder):
     assert load(hub, *names).stdout == first.stdout and hub.requests == []
 
 
+def test_a_timeout_of_years_still_downloads(hub, tiny_encoder):
+    hub.files["pytorch_model.bin"] = tiny_encoder["weights"].read_bytes()
+    hub.env["HF_HUB_ETAG_TIMEOUT"] = "1500000000"
+    assert (result := load(hub, "timm:test_resnet")).returncode == 0, result.stderr
+
+
 def test_doctor_does_not_renew_a_login(hub, tmp_path):
     (tmp_path / "token").write_text("made-up")
     (tmp_path / "stored_tokens").write_text("[me]\nhf_token = made-up\nrefresh_token = made-up\nexpires_at = 1\n")

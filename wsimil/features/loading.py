@@ -22,6 +22,9 @@ from wsimil.store.fingerprint import Fingerprint
 # Else the hub's client and its downloader, hf_xet, report on their use. The client has read the variable already.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 hub_settings.HF_HUB_DISABLE_TELEMETRY = True
+# Behind a mirror, this may be set to years. Past 24 days it overflows in the hub's HTTP client, and nothing downloads.
+hub_settings.HF_HUB_ETAG_TIMEOUT = min(hub_settings.HF_HUB_ETAG_TIMEOUT, 24 * 3600)
+os.environ["HF_HUB_ETAG_TIMEOUT"] = str(hub_settings.HF_HUB_ETAG_TIMEOUT)
 
 
 @dataclass(frozen=True)
