@@ -1,4 +1,5 @@
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from distributed import Security
@@ -23,4 +24,5 @@ def test_a_broken_connection_leaves_the_others_whole():
             assert await reading == "still here"
             whole.abort(), clients[1].abort()
 
-    asyncio.run(talk())
+    with ThreadPoolExecutor(1) as thread:  # playwright may have a loop running in this one
+        thread.submit(asyncio.run, talk()).result()
