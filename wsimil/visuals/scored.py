@@ -72,7 +72,7 @@ class RunScores:
         label = f"Labelled {self.classes[slide.label]}; predicted" if slide.label >= 0 else "Predicted"
         verdict = (
             f"{label} {self.classes[slide.predicted]}, with p({self.classes[target]}) = "
-            f"{slide.probabilities[target]:.3f}. Tile scores by {self.name}, {fold.folder.title}."
+            f"{slide.probabilities[target]:.3f}. Tile scores by {fold.folder.title}."
         )
         class_name = self.classes[target] if getattr(tiles, score).shape[1] > 1 else ""
         values = tile_score(tiles, score, target, across_slides=True)
